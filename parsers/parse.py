@@ -1,31 +1,20 @@
-"""The parsers' one door: documents in, lines and events out."""
+"""The parsers' one door: documents in, lines and facts out."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from operator import attrgetter
 from typing import Any
 
-from parsers.events import Event, Line
-from parsers.patterns import Pattern
-from parsers.prefixes import Speaker
-from parsers.producers import all_patterns, nccl, python, ras, recorder, stacks, torchrun
+from parsers.facts import Fact
+from parsers.learning import learn
+from parsers.lines import Line, Speaker
+from parsers.pattern import Pattern
+from parsers.producers import DUMP_READERS, all_patterns, assembled
 from parsers.scan import LogSize, Scan, scan
 from parsers.scan.lines import POSITIONS_PER_RECORD
 from parsers.secrets import mask_data
 from parsers.sources import Document, Dump, Intake, Log
 
-_ASSEMBLERS: dict[type[Event], Callable[[list[Any]], Iterable[Event]]] = {
-    python.TracebackPart: python.tracebacks,
-    stacks.StackPart: stacks.stacks,
-    torchrun.SummaryField: torchrun.summary_entries,
-    ras.RasPart: ras.ras_events,
-}
-_DUMP_READERS: dict[str, Callable[[Any, Line], Iterable[Event]]] = {
-    "recorder": recorder.recording,
-    "py-spy": stacks.stacks_from_json,
-    "ras": ras.ras_from_json,
-}
 _AFTER_EVERY_LOG = 2**56
 
 
@@ -34,12 +23,12 @@ class Parsed:
     logs: list[LogSize] = field(default_factory=list)
     dumps: dict[str, int] = field(default_factory=dict)  # Sizes by name.
     lines: list[Line] = field(default_factory=list)
-    events: list[Event] = field(default_factory=list)
+    facts: list[Fact] = field(default_factory=list)
     masked_secrets: int = 0
 
 
 def parse(documents: Iterable[Document], intake: Intake, extra_patterns: Sequence[Pattern] = ()) -> Parsed:
-    """Lines and events come in the order of the input, with dumps last."""
+    """Lines and facts come in the order of the input, with dumps last."""
     from_dumps = Parsed()
     lineless: set[str] = set()
     scanned = scan(_logs(documents, intake, from_dumps, lineless), [*all_patterns(), *extra_patterns])
@@ -47,14 +36,10 @@ def parse(documents: Iterable[Document], intake: Intake, extra_patterns: Sequenc
         raise intake.nothing_usable()
     for line in scanned.lines if lineless else ():
         line.number = None if line.file in lineless else line.number
-    events = _assembled(filter(None, _line_events(scanned)))
-    return Parsed(
-        scanned.logs,
-        from_dumps.dumps,
-        scanned.lines + from_dumps.lines,
-        events + from_dumps.events,
-        scanned.masked_secrets + from_dumps.masked_secrets,
-    )
+    lines = scanned.lines + from_dumps.lines
+    facts = assembled([*_line_facts(scanned), *scanned.gaps, *from_dumps.facts], lines)
+    masked = scanned.masked_secrets + from_dumps.masked_secrets
+    return Parsed(scanned.logs, from_dumps.dumps, lines, learn(lines, facts), masked)
 
 
 def _logs(documents: Iterable[Document], intake: Intake, parsed: Parsed, lineless: set[str]) -> Iterator[Log]:
@@ -84,18 +69,17 @@ def _error_text(data: Any) -> str:
 def _read_dump(dump: Dump, parsed: Parsed) -> None:
     data, masked = mask_data(dump.data)
     line = Line(Speaker(dump.name), None, _AFTER_EVERY_LOG + len(parsed.dumps), "")
-    events = list(_DUMP_READERS[dump.format](data, line))
+    facts = list(DUMP_READERS[dump.format](data, line))
     parsed.dumps[dump.name] = dump.size
-    parsed.lines += [event.line for event in events]
-    parsed.events += events
+    parsed.lines += dict.fromkeys(fact.line for fact in facts)
+    parsed.facts += facts
     parsed.masked_secrets += masked
 
 
-def _line_events(scanned: Scan) -> Iterator[Event | None]:
+def _line_facts(scanned: Scan) -> Iterator[Fact]:
     lines = scanned.lines
-    yield from (nccl.collective_calls(line) for line in lines if line.kind == "collective")
     for index, pattern in scanned.candidates:
-        yield pattern.read(lines[index], _rest_of(lines, index) if pattern.cut_short else "")
+        yield from pattern.read(lines[index], _rest_of(lines, index) if pattern.cut_short else "")
 
 
 def _rest_of(lines: Sequence[Line], index: int) -> str:
@@ -103,17 +87,3 @@ def _rest_of(lines: Sequence[Line], index: int) -> str:
     line, after = lines[index], lines[min(index + 1, len(lines) - 1)]
     adjacent = 0 < after.position - line.position <= POSITIONS_PER_RECORD and after.file == line.file
     return after.body if adjacent and after.speaker.rank is None and not after.stamp else ""
-
-
-def _assembled(events: Iterable[Event]) -> list[Event]:
-    """Replaces the parts of messages that span lines with the whole messages."""
-    whole: list[Event] = []
-    parts: dict[type[Event], list[Event]] = {part: [] for part in _ASSEMBLERS}
-    homes: dict[type[Event], list[Event]] = {}
-    for event in events:
-        if (kind := type(event)) not in homes:
-            homes[kind] = next((parts[part] for part in parts if issubclass(kind, part)), whole)
-        homes[kind].append(event)
-    for part, assemble in _ASSEMBLERS.items():
-        whole += assemble(parts[part])
-    return sorted(whole, key=attrgetter("line.position"))

@@ -4,11 +4,12 @@ The patterns run in polars on every line, and in `re` once per distinct prefix, 
 """
 
 import re
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 import polars as pl
+
+from parsers.lines import KEY_SEPARATOR, Speaker
 
 _CLOCK = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?"
 _TAGS = [
@@ -44,7 +45,6 @@ _SCRIPT_TAG = (
 _GROUP_LOCAL = (
     r"(?:\.[ch]pp:\d+\]|what\(\):|Error:|exception:).*Rank \d|\[(?:PG [^\]]*)?Rank \d+\] +(?:Watchdog|NCCL|Process)"
 )
-_SEPARATOR = "\x1f"
 
 
 def for_polars(pattern: str) -> str:
@@ -63,7 +63,7 @@ def script_tag(text: pl.Expr) -> pl.Expr:
 
 
 def speaker_key(text: pl.Expr, known_head: pl.Expr) -> pl.Expr:
-    """Everything on a line that tells one process from another. `Speaker.parse` reads it back."""
+    """Everything on a line that tells one process from another. `speaker_of` reads it back."""
     any_tags = r"(?:\[default\d+\]:)?(?:\[rank\d+\]: ?)+|\[default\d+\]:"
     is_nccl = text.str.contains(" NCCL (?:INFO|WARN|TRACE) ")
     nccl = text.str.extract(for_polars(r"[\w.-]+:\d+:\d+ \[\d+\] "), 0).str.replace(r":[0-9]+ .*", "")
@@ -74,7 +74,7 @@ def speaker_key(text: pl.Expr, known_head: pl.Expr) -> pl.Expr:
         pl.when(is_nccl).then(nccl),
         said.str.extract("[0-9]+(?:(?: ?/ ?| of )[0-9]+)?$", 0),
     ]
-    return pl.concat_str([part.fill_null("") for part in parts], separator=_SEPARATOR)
+    return pl.concat_str([part.fill_null("") for part in parts], separator=KEY_SEPARATOR)
 
 
 # One alternation tries the forms in order. Its group names must differ, so each gets its form's number.
@@ -100,41 +100,13 @@ def _fields(prefixes: str) -> dict[str, Any]:
     return fields
 
 
-@dataclass(slots=True, eq=False)
-class Speaker:
-    """The numbers and names in front of a line, as printed. Which of them are global ranks is the timeline's job."""
-
-    file: str
-    key: str = ""
-    rank: int | None = None
-    local_rank: int | None = None
-    task: int | None = None
-    mpi_rank: int | None = None
-    node: str | None = None
-    name: str | None = None
-    worker_pid: int | None = None
-    host: str | None = None
-    pid: int | None = None
-    said_rank: int | None = None
-    said_size: int | None = None  # As in "[rank 3/8]".
-
-    @classmethod
-    def parse(cls, file: str, key: str) -> "Speaker":
-        known, tags, nccl, said = key.rsplit(_SEPARATOR, 3)
-        speaker = cls(file, key, **_fields(known + tags))
-        if nccl:
-            speaker.host, _, pid = nccl.rpartition(":")
-            speaker.pid = int(pid[-18:])
-        if said:
-            rank, *size = map(int, re.findall(r"\d+", said))
-            speaker.said_rank, speaker.said_size = rank if speaker.rank is None else None, next(iter(size), None)
-        return speaker
-
-    @property
-    def is_named(self) -> bool:
-        return bool(self.key.strip(_SEPARATOR))
-
-    @property
-    def stream(self) -> tuple[str, str]:
-        """Equal on all the lines of one message that spans several."""
-        return self.file, self.key.rsplit(_SEPARATOR, 2)[0].replace(" ", "")
+def speaker_of(file: str, key: str) -> Speaker:
+    known, tags, nccl, said = key.rsplit(KEY_SEPARATOR, 3)
+    speaker = Speaker(file, key, **_fields(known + tags))
+    if nccl:
+        speaker.host, _, pid = nccl.rpartition(":")
+        speaker.pid = int(pid[-18:])
+    if said:
+        rank, *size = map(int, re.findall(r"\d+", said))
+        speaker.said_rank, speaker.said_size = rank if speaker.rank is None else None, next(iter(size), None)
+    return speaker

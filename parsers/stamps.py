@@ -1,13 +1,11 @@
 """Timestamps, read to the whole second: the digits after c10's seconds come from another clock, and order nothing."""
 
 import re
-from calendar import timegm
-from dataclasses import dataclass
-from datetime import date
 from functools import lru_cache
 
 import polars as pl
 
+from parsers.lines import Stamp
 from parsers.prefixes import for_polars
 
 _MONTHS = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"]
@@ -20,28 +18,6 @@ _FORMS = [
 ]
 _COMPILED = [re.compile(form) for form in [*_FORMS, _TIME]]
 _HEAD_CHARACTERS = 160
-
-
-@dataclass(frozen=True, slots=True)
-class Stamp:
-    year: int | None
-    month: int | None
-    day: int | None
-    seconds: int
-    zone: int | None = None
-
-    def in_year(self, year: int) -> int | None:
-        """Seconds since 1970 as if the clock were UTC, or None where that year has no such day."""
-        midnight = _midnight(year, self.month or 1, self.day or 1)
-        return None if midnight is None else midnight + self.seconds
-
-
-@lru_cache(maxsize=1024)
-def _midnight(year: int, month: int, day: int) -> int | None:
-    try:
-        return timegm(date(year, month, day).timetuple())
-    except ValueError:
-        return None
 
 
 def stamp_text(head: pl.Expr, body: pl.Expr) -> pl.Expr:

@@ -1,36 +1,31 @@
-"""The shape that the findings of a job ended from outside share: a cause only if nothing was wrong before."""
+"""The words that the endings from outside share: such an ending is a cause only if nothing was wrong before."""
 
-from collections.abc import Sequence
-
-from app.catalogue.finding import Finding, cite
+from app.analysis import Analysis
+from app.analysis.model import Cause
+from app.catalogue.entry import Wording, cite
 from app.report import Advice
-from app.timeline.scene import Scene
 from app.wording import duration
-from parsers.events import Event
-
-_AFTER_A_STOP = ["peer-lost", "infiniband-error", "network-unreachable", "master-unreachable"]
-_HANGS = ["watchdog-timeout", "rank-absent", "rank-finished-early", "transport-stall", "collective-mismatch"]
+from parsers.lines import Line
 
 
-def ended_from_outside(scene: Scene, stops: Sequence[Event], summary: str, advice: list[Advice]) -> Finding:
-    job, outcome = scene.job, scene.outcome
-    finding = Finding(summary, [cite(stops[0])], advice=advice, why_not_cause="The job was already in trouble.")
-    if outcome.failed_before_stop:
-        finding.role, finding.why_not_cause = "consequence", "The job had already failed."
-    elif outcome.silence:
-        finding.role = "consequence"
-        finding.why_not_cause = f"The job had made no progress for {duration(outcome.silence)} by then."
-    elif job.last_progress:
-        timed = job.last_progress.time is not None and outcome.time_of(stops) is not None
-        finding.detail = (
-            "It was still making progress."
-            if timed
-            else "Nothing shows that it had stalled, but its progress lines give no time."
-        )
-        finding.evidence.append(cite(job.last_progress, "Its last progress"))
-        finding.confidence = "high" if timed else "medium"
+def ended_from_outside(cause: Cause, analysis: Analysis, summary: str, advice: list[Advice]) -> Wording:
+    ending, halt = analysis.run.ending, analysis.run.work.halt
+    wording = Wording(summary, [cite(cause.node.facts[0])], advice=advice, why_not_cause="The job had already failed.")
+    if cause.role != "cause":
+        if ending.quiet:
+            wording.why_not_cause = f"The job had made no progress for {duration(ending.quiet)} by then."
+    elif halt:
+        wording.detail = _how_it_stood(analysis, halt)
+        wording.evidence.append(cite(halt, "Its last progress"))
     else:
-        finding.detail = "The logs show no progress, so they cannot tell whether it was working or hung."
-    if outcome.stop:
-        finding.explains = _AFTER_A_STOP + (_HANGS if scene.hang.timed_out else [])
-    return finding
+        wording.detail = "The logs show no training, so they cannot tell whether it was working or hung."
+    return wording
+
+
+def _how_it_stood(analysis: Analysis, halt: Line) -> str:
+    ending = analysis.run.ending
+    if ending.worked_to_the_end:
+        return "It was still making progress."
+    if halt.time is None or ending.stopped_at is None:
+        return "Nothing shows that it had stalled, but its progress or its end has no time."
+    return f"Its last progress was {duration(max(ending.stopped_at - halt.time, 0))} earlier, which does not prove a stall."

@@ -2,7 +2,7 @@
 
 from itertools import groupby
 
-from app.catalogue import RULES
+from app.catalogue import ENTRIES
 from app.wording import sentence
 
 
@@ -10,12 +10,12 @@ def catalogue_page() -> str:
     blocks = [
         "# Catalogue",
         "The failures that ranklane knows, each with the id that reports give and its usual `action`. This page is "
-        "written by `make docs` from the rules in `app/catalogue/rules/`.",
+        "written by `make docs` from the entries in `app/catalogue/`.",
     ]
-    for family, rules in groupby(RULES, lambda rule: rule.family):
+    for family, entries in groupby(ENTRIES, lambda entry: entry.family):
         blocks.append(f"## {sentence(family)}")
-        for rule in rules:
-            blocks += [f"### `{rule.id}`", f"**{rule.title}.** Action: `{rule.action}`.", rule.doc]
+        for entry in entries:
+            blocks += [f"### `{entry.id}`", f"**{entry.title}.** Action: `{entry.action}`.", entry.doc]
     return "\n\n".join(blocks) + "\n"
 
 

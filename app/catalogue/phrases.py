@@ -1,12 +1,13 @@
 """Processes and their waits, in words."""
 
+import re
 from collections.abc import Iterable, Sequence
 
-from app.timeline.code import user_frame
-from app.timeline.process import Exit, Process
-from app.timeline.scene import Scene
-from app.timeline.waits import Wait
+from app.analysis import Analysis
+from app.job.process import Process
 from app.wording import counted, duration, listed, name_ranks, sentence
+from parsers.facts import Exit, Wait
+from parsers.frames import user_frame
 
 
 def ranks_of(processes: Iterable[Process]) -> list[int]:
@@ -28,9 +29,9 @@ def Who(processes: Sequence[Process]) -> str:
     return sentence(who(processes))
 
 
-def everyone_or_who(scene: Scene, processes: Sequence[Process]) -> str:
+def everyone_or_who(analysis: Analysis, processes: Sequence[Process]) -> str:
     count = len(ranks_of(processes))
-    if count > 1 and count == scene.job.world.size:
+    if count > 1 and count == analysis.run.world.size:
         return "Both ranks" if count == 2 else f"All {count:,} ranks"
     return Who(processes)
 
@@ -62,17 +63,19 @@ def for_how_long(waits: Iterable[Wait]) -> str:
     return f" {duration(longest)}" if longest else ""
 
 
-def aftermath(scene: Scene, failed: Sequence[Process]) -> str:
+def aftermath(analysis: Analysis, failed: Sequence[Process]) -> str:
     """What became of the others."""
     own = set(failed)
-    waits = [wait for process, wait in scene.hang.waits.items() if process not in own]
-    late = [wait.process for wait in waits if wait.timed_out]
-    cut_off = [wait.process for wait in waits if wait.source == "closed"]
-    parts = [f"{who(late)} then timed out waiting"] * bool(late)
-    parts += [f"{who(cut_off)} {'' if late else 'then '}lost {one_or_many(cut_off, 'its', 'their')} connection"] * bool(
-        cut_off
-    )
+    others = [waiter for waiter in analysis.waiters if waiter.process not in own]
+    late = [waiter.process for waiter in others if waiter.wait.ended == "timeout"]
+    cut_off = [waiter.process for waiter in others if waiter.wait.ended == "lost-peer"]
+    lost = f"{who(cut_off)} {'' if late else 'then '}lost {one_or_many(cut_off, 'its', 'their')} connection"
+    parts = [f"{who(late)} then timed out waiting"] * bool(late) + [lost] * bool(cut_off)
     return sentence(", and ".join(parts)) + "." if parts else ""
+
+
+def without_numbers(text: str) -> str:
+    return re.sub(r"0x[\da-f]+|\d+", "#", text)
 
 
 def sentences(*parts: str | None) -> str:

@@ -3,29 +3,24 @@
 import re
 import tomllib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 import hyperscan
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from app.catalogue import RULES
+from app.analysis import Analysis
+from app.analysis.model import Cause
+from app.catalogue import ENTRIES
 from app.catalogue.advice import fix
+from app.catalogue.entry import Entry, Wording, cite
 from app.catalogue.failures import own_failure
-from app.catalogue.finding import Finding, Standing
-from app.catalogue.phrases import hosts_of
-from app.catalogue.rule import Rule
 from app.report import Action
-from app.timeline.scene import Scene
-from parsers.events import Trouble, event
-from parsers.patterns import Loose, Pattern
+from parsers.facts import Error, Mark
+from parsers.pattern import Pattern, RegexAnchor
 from parsers.sources import InputError
-
-
-@event
-class SiteMatch(Trouble):
-    signature: str
 
 
 class Signature(BaseModel):
@@ -46,7 +41,7 @@ class Signature(BaseModel):
     @field_validator("id")
     @classmethod
     def _not_built_in(cls, id: str) -> str:
-        if any(rule.id == id for rule in RULES):
+        if any(entry.id == id for entry in ENTRIES):
             raise ValueError("that id is in the built-in catalogue")
         return id
 
@@ -61,35 +56,43 @@ class Signature(BaseModel):
             raise ValueError(f"not a usable regular expression: {error}") from error
         return pattern
 
-    def check(self, scene: Scene) -> Iterator[Finding]:
-        found = scene.job.events(SiteMatch) if self.role == "note" else scene.fate.faults(SiteMatch)
-        if matches := [match for match in found if match.signature == self.id]:
-            finding = own_failure(scene, matches, "matched this site's signature", list(map(fix, self.advice)))
-            finding.summary, finding.role = self.summary, "note" if self.role == "note" else None
-            finding.hosts = hosts_of(finding.affected) if self.action == "replace-node" else []
-            yield finding
+    def as_pattern(self) -> Pattern:
+        scope: Literal["gpu", "process"] = "gpu" if self.action == "replace-node" else "process"
+        error, note = (
+            partial(Error, tag=self.id, is_external=True, scope=scope),
+            partial(Mark, kind="remark", tag=self.id),
+        )
+        return Pattern(note if self.role == "note" else error, [_anchor(self.pattern)], self.pattern, {})
+
+    def as_entry(self) -> Entry:
+        return Entry(self.id, self.summary, "this site", self.action, self.summary, self._word, remark=self._remark)
+
+    def _word(self, cause: Cause, analysis: Analysis) -> Wording:
+        return replace(own_failure(cause, analysis, "", list(map(fix, self.advice))), summary=self.summary)
+
+    def _remark(self, analysis: Analysis) -> Iterator[Wording]:
+        if matches := [mark for mark in analysis.run.facts.marks("remark") if mark.tag == self.id]:
+            about, advice = list(map(analysis.run.process_of, matches)), list(map(fix, self.advice))
+            yield Wording(
+                self.summary, [cite(matches)], advice=advice, about=about, why_not_cause="This site lists it as a note."
+            )
 
 
 @dataclass(frozen=True)
 class Site:
     patterns: tuple[Pattern, ...] = ()
-    rules: tuple[Rule, ...] = ()
+    entries: tuple[Entry, ...] = ()
 
 
 def load_signatures(path: Path) -> Site:
     signatures = list(_signatures(path))
-    return Site(
-        tuple(Pattern(SiteMatch, [_anchor(s.pattern)], s.pattern, {}, fixed={"signature": s.id}) for s in signatures),
-        tuple(
-            Rule(s.id, s.summary, "this site", s.action, Standing.OUTSIDE, (), s.summary, s.check) for s in signatures
-        ),
-    )
+    return Site(tuple(map(Signature.as_pattern, signatures)), tuple(map(Signature.as_entry, signatures)))
 
 
-def _anchor(pattern: str) -> Loose:
+def _anchor(pattern: str) -> RegexAnchor:
     """The scan sees whole blocks with their prefixes, where a pattern's ^ and $ would not match."""
     flags, rest = re.fullmatch(r"(\(\?[a-z]+\))?(.*)", pattern, re.DOTALL).groups("")  # type: ignore[union-attr]
-    return Loose(f"{flags}(?m)" + re.sub(r"(^|[|(]|\(\?:)\^", r"\1", rest))
+    return RegexAnchor(f"{flags}(?m)" + re.sub(r"(^|[|(]|\(\?:)\^", r"\1", rest))
 
 
 def _signatures(path: Path) -> Iterator[Signature]:

@@ -1,61 +1,72 @@
-"""The shape that the findings of a hang share: the chain of waits, and the ranks' stacks side by side."""
+"""The words that hangs share: the chain of waits, and the ranks' stacks side by side."""
 
 from collections.abc import Sequence
 
-from app.catalogue.finding import Cite, Side, Sides, cite
-from app.catalogue.phrases import at_line, ranks_of, who
+from app.analysis import Analysis
+from app.analysis.model import Operation, ProcessState
+from app.analysis.operations import chain_to
+from app.analysis.waits import stack_line
+from app.catalogue.entry import Cite, Comparison, Variant, cite
+from app.catalogue.phrases import Who, at_line, ranks_of, sentences
+from app.job.index import group_by
+from app.job.process import Process
 from app.report import WaitLink
-from app.timeline.camps import camps
-from app.timeline.code import call_site, user_frame
-from app.timeline.hang import Stall
-from app.timeline.process import Process
-from app.timeline.scene import Scene
-from app.timeline.snapshots import current_stack, stack_line
-from app.timeline.waits import Wait
-from app.wording import sentence
+from parsers.facts import Wait
+from parsers.frames import call_site, user_frame
 
 _MOST_LINKS = 12
 _MOST_FRAMES = 30
 
 
-def nearest_stall(scene: Scene, roots: Sequence[Process]) -> Stall | None:
-    chain = scene.hang.chain_to(roots)
-    return chain[-1] if chain else next(iter(scene.hang.stalls), None)
+def nearest_operation(analysis: Analysis, processes: Sequence[Process]) -> Operation | None:
+    operations = analysis.graph.operations
+    return next(iter(chain_to(operations, processes)[-1:] or operations), None)
 
 
-def wait_chain(stalls: Sequence[Stall]) -> list[WaitLink]:
-    """Sibling groups that stall in the same way for the same reason are one link."""
-    links = []
-    for alike in camps(stalls, lambda stall: (stall.first.description or stall.group_name, stall.first.what)):
-        first = alike[0]
-        group = first.group_name if len(alike) == 1 else f"{len(alike)} {first.first.description or ''} groups"
-        waiting = ranks_of(wait.process for stall in alike for wait in stall.waits)
-        lacking = ranks_of(process for stall in alike for process in stall.lacks)
-        links.append(
-            (
-                stalls.index(first),
-                WaitLink(
-                    operation=first.first.what, group=" ".join(group.split()), waiting=waiting, waiting_for=lacking
-                ),
-            )
+def group_name(analysis: Analysis, wait: Wait) -> str:
+    if wait.group is None:
+        return ""
+    if analysis.run.groups.is_world(wait.group):
+        return "the default group"
+    return f"group {wait.group[:12]}" + (
+        f" ({wait.description})" if wait.description not in (None, "", "undefined") else ""
+    )
+
+
+def wait_chain(analysis: Analysis, operations: Sequence[Operation]) -> list[WaitLink]:
+    """Sibling groups that stall in the same way are one link."""
+    places = {operation: place for place, operation in enumerate(operations)}
+    siblings = group_by(operations, lambda each: (each.first.description or each.first.group, each.first.what))
+    links = [
+        WaitLink(
+            operation=alike[0].first.what,
+            group=group_name(analysis, alike[0].first)
+            if len(alike) == 1
+            else sentences(str(len(alike)), alike[0].first.description, "groups"),
+            waiting=ranks_of(waiter.process for operation in alike for waiter in operation.waiters),
+            waiting_for=ranks_of(process for operation in alike for process in operation.lacks),
         )
-    return [link for _, link in sorted(links, key=lambda pair: pair[0])][-_MOST_LINKS:] if len(stalls) > 1 else []
+        for alike in sorted(siblings, key=lambda alike: places[alike[0]])[-_MOST_LINKS:]
+    ]
+    return links if len(operations) > 1 else []
 
 
-def cite_waits(waits: Sequence[Wait], doing: str = "") -> Cite:
-    first = next((wait for wait in waits if wait.operation), waits[0])
-    note = f"{sentence(who([wait.process for wait in waits]))} {doing or f'waited in {first.what}'}{at_line(first)}"
-    telling = first.event.telling if first.event and first.event.line is first.line else (0, 0)
-    return Cite(first.line, note, telling, len(waits) - 1)
+def cite_waits(waiters: Sequence[ProcessState], doing: str = "") -> Cite:
+    first = next((waiter.wait for waiter in waiters if waiter.wait.operation), waiters[0].wait)
+    alike = [waiter.process for waiter in waiters if waiter.wait.what == first.what or not waiter.wait.operation]
+    return Cite(
+        first.line,
+        f"{Who(alike)} {doing or f'waited in {first.what}'}{at_line(first)}",
+        first.highlight,
+        len(alike) - 1,
+    )
 
 
-def stacks_side_by_side(scene: Scene, odd: Sequence[Process]) -> Sides | None:
-    stacks = {worker: stack for worker in scene.job.workers if (stack := current_stack(scene.job, worker))}
-    if len(stacks) < 2:
-        return None
-    sides = []
-    for camp in camps(stacks, lambda worker: call_site(stacks[worker].frames))[:8]:
-        stack = stacks[camp[0]]
+def stacks_side_by_side(analysis: Analysis, odd: Sequence[Process]) -> Comparison | None:
+    stacks = analysis.states.stacks
+    variants = []
+    for alike in group_by(stacks, lambda worker: call_site(stacks[worker].frames))[:8]:
+        stack = stacks[alike[0]]
         label = str(user_frame(stack.frames) or stack.frames[0])
-        sides.append(Side(label, camp, camp[0] in odd, stack.frames[:_MOST_FRAMES], cite(stack_line(stack))))
-    return Sides("stacks", "Where each rank stood", sides)
+        variants.append(Variant(label, alike, alike[0] in odd, stack.frames[:_MOST_FRAMES], cite(stack_line(stack))))
+    return Comparison("stacks", "Where each rank stood", variants) if len(stacks) > 1 else None

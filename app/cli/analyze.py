@@ -29,10 +29,16 @@ def analyze(
     exit_code: Annotated[
         bool, typer.Option("--exit-code", help="Exit 0 if the job was healthy, 1 if it failed, 3 if inconclusive.")
     ] = False,
+    explain: Annotated[
+        bool,
+        typer.Option("--explain", help="In place of the report, print the halt, the states and the edges behind it."),
+    ] = False,
 ) -> None:
     """Diagnose a job from its logs."""
+    from app.analysis.explain import explanation
     from app.cli.progress import reading_progress
     from app.diagnosis import Context, diagnose
+    from app.render.quoting import printable
     from app.settings import AnalysisSettings
     from parsers.sources import InputError, Intake, inputs_from_paths, read_documents
 
@@ -42,8 +48,12 @@ def analyze(
         settings = AnalysisSettings()
         intake = Intake(settings.limits)
         with reading_progress(inputs_from_paths(paths)) as inputs:
-            report = diagnose(read_documents(inputs, intake), intake, Context(signatures=settings.signatures)).report
-    _print(report, format)
+            diagnosis = diagnose(read_documents(inputs, intake), intake, Context(signatures=settings.signatures))
+    report = diagnosis.report
+    if explain:
+        print("\n\n".join("\n".join(map(printable, explanation(analysis))) for analysis in diagnosis.analyses))
+    else:
+        _print(report, format)
     if exit_code:
         raise typer.Exit(_STATUS.get(report.verdict.cause, 1))
 

@@ -1,4 +1,4 @@
-"""From documents to a `Report`: runs the catalogue on each attempt, weighs the findings, and tells the story."""
+"""From documents to a `Report`: builds the job, analyses each run, and puts its causes into words."""
 
 from app.diagnosis.pipeline import Context, Diagnosis, diagnose, diagnose_paths
 

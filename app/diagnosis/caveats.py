@@ -1,65 +1,63 @@
 """What a reader should know before trusting the verdict, or the launcher's."""
 
-from app.catalogue.finding import Finding, Standing
+from collections.abc import Iterator
+
+from app.analysis import Analysis
+from app.analysis.model import Proof
 from app.catalogue.phrases import ranks_of
-from app.diagnosis.weighing import Weighed
-from app.timeline.scene import Scene
-from app.wording import counted, name_ranks
-from parsers.events import LauncherEvent, SchedulerEvent, Trouble
-from parsers.producers.launchers import LinesFolded, MpiRankExited
-from parsers.producers.torchrun import SummaryEntry
+from app.job.run import Run
+from app.wording import counted, duration, listed, name_ranks
+from parsers.facts import Exit
 from parsers.sources import Intake
 
-
-def is_excerpt(scene: Scene) -> bool:
-    """Errors or deaths, without the start of the job that led up to them."""
-    return not scene.job.has_start and (scene.job.has(Trouble) or bool(scene.outcome.bad_exits))
+_OWN_FAILURES = ("outside", "failed")
 
 
-def caveats(scene: Scene, verdict: Weighed, intake: Intake) -> list[str]:
-    job, found = scene.job, []
-    if job.circumstances.partial:
-        found.append("Not every part has arrived yet, so no rank is blamed for its silence.")
+def caveats(analysis: Analysis, runs: int, intake: Intake) -> Iterator[str]:
+    run, verdict = analysis.run, analysis.verdict
+    if runs > 1:
+        which = "the last" if run.number + 1 == runs else f"run {run.number + 1}, since no later one got going"
+        yield f"The logs hold {runs} runs. The verdict is on {which}."
+    if run.is_partial:
+        yield "Not every part has arrived yet, so no rank is blamed for its silence."
     # A rank's own error, with its launcher's word on it, needs nothing earlier.
-    is_settled = job.has(LauncherEvent, SchedulerEvent) and verdict.standing <= Standing.OWN_ERROR
-    if is_excerpt(scene) and not is_settled and verdict.rule.id != "healthy":
-        found.append("This looks like an excerpt: the job's start is not in it, so an earlier error may be missing.")
-    if job.has(LinesFolded):
-        found.append(
-            "Ray folded similar lines into one, so neither a rank's silence nor the ranks' agreement proves anything."
+    is_settled = verdict.node.kind in _OWN_FAILURES and (run.facts.by("launcher") or run.facts.by("scheduler"))
+    has_trouble = any(state.fact and state.fact.line.number for state in analysis.states.all)
+    if has_trouble and not (run.coverage.has_start or is_settled):
+        yield "Nothing here shows the job's start. If this is an excerpt, an earlier error may be missing."
+    if run.facts.tagged("ray"):
+        yield "Ray folded similar lines into one, so neither a rank's silence nor the ranks' agreement proves anything."
+    if thinned := [gap.line.file for gap in run.facts.tagged("messages")]:
+        yield (
+            f"{listed(thinned)} had too many distinct error lines to read all. "
+            "Each process's first and last of each kind were read, and some in between."
         )
     if truncated := sum(problem.kind == "truncated" for problem in intake.problems):
-        found.append(
-            f"{counted(truncated, 'file')} {'was' if truncated == 1 else 'were'} truncated, "
-            "so the end of the story may be missing."
-        )
-    unheard = ranks_of(worker for worker in job.workers if not (worker.lines or worker.exit or worker.signalled))
-    unheard = (
-        sorted(set(unheard) - set(ranks_of(verdict.finding.culprits)))
-        if not verdict.finding.rests_on_absence
-        else unheard
-    )
-    is_unsolved_hang = verdict.standing == Standing.FALLBACK and bool(scene.hang.waits)
-    if unheard and (Standing.DESYNC <= verdict.standing <= Standing.SYMPTOM or is_unsolved_hang):
-        found.append(f"The upload has nothing from {name_ranks(unheard)}.")
-    return found
+        were = "was" if truncated == 1 else "were"
+        yield f"{counted(truncated, 'file')} {were} truncated, so the end of the story may be missing."
+    unheard = {worker for worker in run.workers if not worker.was_heard_of}
+    unheard -= set() if verdict.node.kind == "silent" else set(verdict.culprits)
+    is_a_hang = analysis.graph.operations and verdict.node.kind not in (*_OWN_FAILURES, "died", "stop", "finish")
+    if (is_a_hang or verdict.node.proof == Proof.UNSEEN) and (ranks := ranks_of(unheard)):
+        yield f"The upload has nothing from {name_ranks(ranks)}."
 
 
-def launcher_note(scene: Scene, verdict: Finding) -> str:
-    job, culprits = scene.job, set(verdict.culprits)
-    named = {entry.rank for entry in job.events(SummaryEntry) if entry.root_cause}
-    launcher, calls = "torchrun", "the root cause"
-    if not named:
-        named = {exited.rank for exited in job.events(MpiRankExited)[:1]}
-        launcher, calls = "mpirun", "the first to fail"
-    processes = [job.by_rank[rank] for rank in named if rank in job.by_rank]
-    victims = [
-        p
-        for p in processes
-        if p not in culprits
-        and (p in scene.hang.waits or (culprits and not p.has(Trouble)) or (culprits and p in verdict.affected))
+def clock_notes(run: Run) -> list[str]:
+    return [
+        f"The clock of {listed(hosts)} is about {duration(abs(offset))} {'ahead' if offset > 0 else 'behind'}; "
+        "its times are shown corrected."
+        for offset, hosts in list(run.skew.items())[:8]
     ]
-    if not victims:
+
+
+def launcher_note(analysis: Analysis) -> str:
+    run, culprits = analysis.run, set(analysis.verdict.culprits)
+    named, launcher, calls = run.facts.tagged("root-cause"), "torchrun", "the root cause"
+    if not named:
+        named, launcher, calls = run.facts.tagged("mpirun")[:1], "mpirun", "the first to fail"
+    states = (analysis.states.of.get(run.process_of(exit)) for exit in named if isinstance(exit, Exit))
+    victims = [s.process for s in states if s and s.process not in culprits and (culprits or s.state == "waiting")]
+    if not ranks_of(victims):
         return ""
     only = "it was only the first to exit" if len(victims) == 1 else "each was only the first on its node to exit"
     return f"{launcher} calls {name_ranks(ranks_of(victims))} {calls}; {only}."

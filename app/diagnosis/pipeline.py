@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from app.catalogue import RULES
+from app.analysis import Analysis
+from app.catalogue import ENTRIES
 from app.catalogue.site import Site, load_signatures
+from app.diagnosis.attribution import Attribution
+from app.diagnosis.explanation import explain
 from app.diagnosis.reporting import report_of
-from app.diagnosis.weighing import weigh
+from app.job import job_of
 from app.report import Report
 from app.settings import AnalysisSettings
-from app.timeline.attribution import Attribution
-from app.timeline.clock import set_times
-from app.timeline.scene import Scene, scenes_of
 from parsers.parse import parse
 from parsers.sources import Document, Intake, inputs_from_paths, read_documents
 
@@ -32,11 +32,11 @@ class Context:
 @dataclass
 class Diagnosis:
     report: Report
-    scenes: list[Scene]
+    analyses: list[Analysis]  # One for each run.
 
     @cached_property
     def attribution(self) -> Attribution:
-        return Attribution.of(scene.job for scene in self.scenes)
+        return Attribution.of(analysis.run for analysis in self.analyses)
 
 
 def diagnose(documents: Iterable[Document], intake: Intake, context: Context | None = None) -> Diagnosis:
@@ -45,10 +45,10 @@ def diagnose(documents: Iterable[Document], intake: Intake, context: Context | N
     site = load_signatures(context.signatures) if context.signatures else Site()
     with _collector_paused():
         parsed = parse(documents, intake, site.patterns)
-        year_known = set_times(parsed.lines)
-        scenes = scenes_of(parsed, context.exit_code, context.partial)
-        stories = [weigh(scene, [*site.rules, *RULES]) for scene in scenes]
-        return Diagnosis(report_of(stories, parsed, intake, year_known), scenes)
+        job = job_of(parsed.lines, parsed.facts, context.exit_code, context.partial)
+        analyses = list(map(Analysis, job.runs))
+        explanations = [explain(analysis, [*ENTRIES, *site.entries]) for analysis in analyses]
+        return Diagnosis(report_of(explanations, parsed, intake, job.year_known), analyses)
 
 
 def diagnose_paths(paths: Sequence[str | Path], exit_code: int | None = None) -> Report:

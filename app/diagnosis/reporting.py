@@ -1,41 +1,43 @@
-"""Puts the attempts' stories together as the report."""
+"""Puts the runs' explanations together as the report."""
 
 import hashlib
 from collections.abc import Sequence
 
 from app import report
 from app.catalogue import catalogue_version
-from app.catalogue.finding import Standing
 from app.catalogue.phrases import ranks_of
-from app.diagnosis.caveats import caveats, is_excerpt, launcher_note
+from app.catalogue.versions import Versions
+from app.diagnosis.caveats import caveats, clock_notes, launcher_note
+from app.diagnosis.explanation import Explanation
 from app.diagnosis.findings import reported
 from app.diagnosis.lanes import attempt_of
-from app.diagnosis.weighing import Story, Weighed
 from parsers.parse import Parsed
 from parsers.secrets import mask_data
 from parsers.sources import Intake
 
-_EARLIER_ATTEMPTS_LISTED = 5
+_OTHER_RUNS_LISTED = 5
 
 
-def report_of(stories: Sequence[Story], parsed: Parsed, intake: Intake, year_known: bool) -> report.Report:
-    main = _deciding(stories)
-    job = main.scene.job
-    findings = [reported(item, main.scene) for item in main.findings]
-    for story in [story for story in stories if story is not main][-_EARLIER_ATTEMPTS_LISTED:]:
-        findings += _from_another_attempt(story, main)
+def report_of(runs: Sequence[Explanation], parsed: Parsed, intake: Intake, year_known: bool) -> report.Report:
+    main = _deciding(runs)
+    run = main.analysis.run
+    findings = [reported(finding, run) for finding in main.findings]
+    for other in [other for other in runs if other is not main and other.verdict.entry.family != "none"][
+        -_OTHER_RUNS_LISTED:
+    ]:
+        findings.append(_from_another_run(other, is_later=other.analysis.run.number > run.number))
     findings[1:] = sorted(findings[1:], key=lambda finding: ["cause", "consequence", "note"].index(finding.role))
     files = [report.FileInfo(name=log.name, kind="log", bytes=log.bytes, lines=log.lines) for log in parsed.logs]
     files += (report.FileInfo(name=name, kind="dump", bytes=size, lines=None) for name, size in parsed.dumps.items())
     return report.Report(
-        world_size=job.world.size,
-        verdict=_verdict(main, intake),
+        world_size=run.world.size,
+        verdict=_verdict(main, len(runs), intake),
         findings=findings,
-        hosts=sorted(job.hosts),
-        versions=main.scene.versions.stated,
-        attempts=[attempt_of(story) for story in stories],
-        missing_ranks=ranks_of(worker for worker in job.workers if not worker.lines),
-        clock_notes=job.clock_notes,
+        hosts=sorted(run.hosts),
+        versions=Versions(run).stated,
+        attempts=list(map(attempt_of, runs)),
+        missing_ranks=ranks_of(worker for worker in run.workers if not worker.lines),
+        clock_notes=clock_notes(run),
         year_known=year_known,
         files=files,
         file_problems=[
@@ -46,47 +48,35 @@ def report_of(stories: Sequence[Story], parsed: Parsed, intake: Intake, year_kno
     )
 
 
-def _deciding(stories: Sequence[Story]) -> Story:
-    """The last attempt, unless it only stumbled over an earlier one or says nothing."""
-    for story in reversed(stories):
-        hollow = story.verdict.rule.id == "stale-store" or (
-            story.verdict.standing == Standing.FALLBACK and not story.scene.job.progress
-        )
-        if not hollow:
-            return story
-    return stories[-1]
+def _deciding(runs: Sequence[Explanation]) -> Explanation:
+    """The last run, unless it only stumbled over what an earlier one left in the store."""
+    return next((run for run in reversed(runs) if run.verdict.entry.id != "stale-store"), runs[-1])
 
 
-def _from_another_attempt(story: Story, main: Story) -> list[report.Finding]:
-    if story.verdict.rule.family == "none":
-        return []
-    later = story.scene.job.circumstances.number > main.scene.job.circumstances.number
-    finding = reported(
-        Weighed(story.verdict.rule, story.verdict.finding, "consequence" if later else "note"), story.scene
-    )
+def _from_another_run(other: Explanation, is_later: bool) -> report.Finding:
+    finding = reported(other.verdict, other.analysis.run)
+    finding.role = "consequence" if is_later else "note"
     finding.why_not_cause = (
-        "It ended a later attempt." if later else "It ended an earlier attempt, and the job was restarted."
+        "It ended a later attempt." if is_later else "It ended an earlier run, and the job was started again."
     )
-    return [finding]
+    return finding
 
 
-def _verdict(story: Story, intake: Intake) -> report.Verdict:
-    scene, finding = story.scene, story.verdict.finding
-    culprits = ranks_of(finding.culprits)
-    shaky = finding.rests_on_absence and is_excerpt(scene)
-    essence = f"{story.verdict.rule.id} {finding.essence}"
+def _verdict(main: Explanation, runs: int, intake: Intake) -> report.Verdict:
+    finding, run = main.verdict, main.analysis.run
+    culprits, signature = ranks_of(finding.cause.culprits), f"{finding.entry.id} {finding.wording.signature}"
     return report.Verdict(
-        cause=story.verdict.rule.id,
-        confidence="low" if shaky else finding.confidence,
-        action=story.verdict.action,
-        summary=finding.summary,
-        detail=finding.detail,
+        cause=finding.entry.id,
+        confidence="low" if finding.entry.id == "inconclusive" else finding.cause.confidence,
+        action=finding.action,
+        summary=finding.wording.summary,
+        detail=finding.wording.detail,
         culprit_ranks=culprits,
-        culprit_hosts=list(finding.hosts),
-        suspect_ranks=sorted(set(ranks_of(finding.suspects)) - set(culprits)),
-        launcher_note=launcher_note(scene, finding),
-        caveats=caveats(scene, story.verdict, intake),
-        attempt=scene.job.circumstances.number,
-        step=scene.job.last_step,
-        fingerprint=hashlib.sha256(essence.encode(errors="replace")).hexdigest()[:16],
+        culprit_hosts=list(finding.cause.node.hosts),
+        suspect_ranks=sorted(set(ranks_of(finding.cause.suspects)) - set(culprits)),
+        launcher_note=launcher_note(main.analysis),
+        caveats=list(caveats(main.analysis, runs, intake)),
+        attempt=run.number,
+        step=run.work.step,
+        fingerprint=hashlib.sha256(signature.encode(errors="replace")).hexdigest()[:16],
     )

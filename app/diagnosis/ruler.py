@@ -3,37 +3,36 @@
 from collections import defaultdict
 from typing import get_args
 
+from app.job.run import Run
 from app.report import Moment, MomentKind
-from app.timeline.job import Job
-from parsers.events import Line
+from parsers.lines import Line
 
 _LONGEST_TEXT = 300
 _KINDS = {kind: index for index, kind in enumerate(get_args(MomentKind))}
 
 
 class Ruler:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, run: Run) -> None:
         files: dict[str, list[Line]] = defaultdict(list)
-        for line in job.lines:
+        for line in run.lines:
             files[line.file].append(line)
-        outside = job.cast.system_files
-        span = job.time_range
-        first = job.progress[:1]
+        span = run.time_range
+        first = run.work.rounds[:1]
         timed_work = not first or first[0].time is not None
-        self.is_timed = span is not None and (span[1] > span[0] or all(line.time for line in job.lines)) and timed_work
+        self.is_timed = span is not None and (span[1] > span[0] or all(line.time for line in run.lines)) and timed_work
         self._guesses: dict[Line, float] = {}
         longest = max((line.number or 0 for lines in files.values() for line in lines[-1:]), default=0)
         # Files of one job run side by side, so each is stretched to the length of the longest.
         self._end = max(longest, 1)
         self._stretch = {file: self._end / (lines[-1].number or 1) for file, lines in files.items()}
-        for file, lines in files.items():
+        for lines in files.values():
             if self.is_timed and span:
-                self._guess_times(lines, span, file in outside)
+                self._guess_times(lines, span, lines[0].kind == "system")
 
     def _guess_times(self, lines: list[Line], span: tuple[float, float], is_outside: bool) -> None:
         """A line with no time is put at the last one before it in its file."""
         stamped = next((line.time for line in lines if line.time is not None), None)
-        time = stamped or (span[0] if lines[0].kind == "nccl" or lines[0].kind == "progress" else span[1])
+        time = stamped or (span[0] if lines[0].kind == "nccl" or lines[0].round else span[1])
         for line in lines:
             if line.time is None:
                 self._guesses[line] = min(max(time, span[0]), span[1]) if is_outside else time

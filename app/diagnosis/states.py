@@ -2,81 +2,70 @@
 
 from dataclasses import dataclass
 
-from app.catalogue.finding import Standing
-from app.catalogue.stalls import nearest_stall
-from app.diagnosis.weighing import Story
+from app.catalogue.stalls import nearest_operation
+from app.diagnosis.explanation import Explanation
+from app.job.clock import before
+from app.job.process import Process
 from app.report import LaneRole, LaneState
-from app.timeline.code import user_frame
-from app.timeline.process import Process
-from app.timeline.snapshots import current_stack
-from app.timeline.waits import Wait
-from parsers.events import Event, Trouble
-from parsers.producers.python import Traceback
-from parsers.producers.script import Finished
-from parsers.producers.wrapper import StallEnded
+from parsers.facts import Error, Fact, Wait
+from parsers.frames import user_frame
 
 
 @dataclass(slots=True)
-class Part:
+class LaneEnd:
     role: LaneRole
     state: LaneState
     doing: str
     end: str
     wait: Wait | None
-    error: Event | None
+    error: Fact | None
 
 
-class States:
-    def __init__(self, story: Story) -> None:
-        self._scene = scene = story.scene
-        verdict = story.verdict.finding
+class LaneEnds:
+    def __init__(self, explanation: Explanation) -> None:
+        self._analysis = analysis = explanation.analysis
+        verdict = analysis.verdict
         self._roles: dict[Process, LaneRole] = dict.fromkeys(verdict.suspects, "suspect")
         self._roles |= dict.fromkeys(verdict.culprits, "culprit")
-        self.absent = {*scene.absence.proven, *scene.absence.silent} & set(verdict.culprits)
-        self.cited = {cited.line: item.role for item in reversed(story.findings) for cited in item.finding.evidence}
-        self.failures = _failures(story)
-        nearest = nearest_stall(scene, list(self.absent)) if self.absent else None
+        self.absent = set(verdict.culprits if explanation.verdict.entry.id == "rank-absent" else ())
+        self._failures = _failures(explanation)
+        nearest = nearest_operation(analysis, list(self.absent)) if self.absent else None
         self.missed = nearest.first.sequence if nearest and not nearest.first.is_p2p else None
-        self._ended_by_ranklane = scene.job.has(StallEnded)
+        self._ended_by_ranklane = bool(analysis.run.facts.tagged("ranklane"))
 
-    def part_of(self, worker: Process) -> Part:
-        wait = None if worker in self.absent else self._scene.hang.waits.get(worker)
-        error = None if self._ended_by_ranklane and worker not in self.failures else self._error(worker, wait)
-        return Part(self._roles.get(worker, "rank"), *self._state(worker, wait, error), self._end(worker), wait, error)
+    def of(self, worker: Process) -> LaneEnd:
+        state = self._analysis.states.of[worker]
+        wait = state.wait if state.state == "waiting" else None
+        words, error = self._failures.get(worker, ("", None))
+        if state.state == "failed" and isinstance(state.fact, Error):
+            words, error = (words if state.fact.tag else "") or state.fact.type or "error", state.fact
+        lane_state, doing = self._state(worker, wait, words)
+        return LaneEnd(self._roles.get(worker, "rank"), lane_state, doing, self._end(worker), wait, error)
 
-    def _error(self, worker: Process, wait: Wait | None) -> Event | None:
-        """Its own error. What a waiting rank prints on its way down is part of the wait."""
-        if wait and worker not in self.failures:
-            return None
-        errors = [event for event in worker.all(Trouble) if not (wait and wait.event and event.line is wait.event.line)]
-        cited = next((error for error in errors if self.cited.get(error.line) == "cause"), None)
-        if cited or wait:
-            return cited
-        return next((error for error in errors if not self._scene.fate.was_outlived(error)), None)
-
-    def _state(self, worker: Process, wait: Wait | None, error: Event | None) -> tuple[LaneState, str]:
-        scene = self._scene
+    def _state(self, worker: Process, wait: Wait | None, failure: str) -> tuple[LaneState, str]:
+        run, state = self._analysis.run, self._analysis.states.of[worker].state
+        if failure:
+            return "failed", failure
         if worker in self.absent:
             return "absent", self._absence(worker)
-        if isinstance(error, Traceback) and error not in scene.fate.recognised:
-            return "failed", error.type.rpartition(".")[2]
-        if error or (worker in self.failures and self._roles.get(worker) == "culprit" and not wait):
-            return "failed", self.failures.get(worker, "error")
         if wait:
-            return "waiting", "lost its connection" if wait.source == "closed" else f"waiting in {wait.what}"
+            return "waiting", "lost its connection" if wait.ended == "lost-peer" else f"waiting in {wait.what}"
         if worker.died and not self._ended_by_ranklane:
-            return "failed", str(worker.exit)
-        if worker.has(Finished) or (worker.exit.is_clean if worker.exit else scene.outcome.completed and worker.lines):
+            return "failed" if state == "died" else "stopped", str(worker.exit)
+        if state == "left" or worker.marks("finish") or (self._analysis.verdict.node.kind == "finish" and worker.lines):
             return "finished", "finished"
-        if worker.exit or worker.signalled:
+        if worker.exit or worker.signalled or (run.ending.stops and worker.lines):
             return "stopped", "stopped by its launcher" if worker.signalled else "stopped"
         if not worker.lines:
             return "no-output", "no output"
-        return ("running", "running") if scene.job.progress else ("starting", "starting")
+        if self._analysis.verdict.node.kind != "stall" or run.ending.quiet:
+            return "no-output", "no further output"
+        is_training = run.work.halt is not None and not before(run.work.halt, worker.lines[0])
+        return ("running", "running when the log ends") if is_training else ("starting", "starting when the log ends")
 
     def _absence(self, worker: Process) -> str:
-        lag, stack = self._scene.hang.lags.get(worker), current_stack(self._scene.job, worker)
-        if lag and lag.proof == "gpu":
+        fact, stack = self._analysis.states.of[worker].fact, self._analysis.states.stacks.get(worker)
+        if isinstance(fact, Wait) and not fact.missing:
             return "GPU stopped"
         if stack and (frame := user_frame(stack.frames)):
             return f"in {frame}"
@@ -91,14 +80,22 @@ class States:
         return "stopped by its launcher" if worker.signalled else ""
 
 
-def _failures(story: Story) -> dict[Process, str]:
-    """A few words for what went wrong with each process that a cause is about."""
-    words: dict[Process, str] = {}
-    for item in reversed([item for item in story.findings if item.role == "cause"]):
-        finding = item.finding
-        if item.standing <= Standing.STRAY_ERROR or item.standing == Standing.TRANSPORT:
-            title = item.rule.title.removeprefix("A rank ").removeprefix("An ").removeprefix("A ").removeprefix("The ")
-            words |= dict.fromkeys([*finding.affected, *finding.culprits], title)
-        if finding.sides and finding.sides.kind == "operations":
-            words |= {process: f"ran {side.label}" for side in finding.sides.sides for process in side.processes}
+def _failures(explanation: Explanation) -> dict[Process, tuple[str, Fact | None]]:
+    """A few words for what went wrong with each process that a cause is about, and the fact if it is an outside one."""
+    words: dict[Process, tuple[str, Fact | None]] = {}
+    for finding in reversed([finding for finding in explanation.findings if finding.cause.role == "cause"]):
+        node, comparison = finding.cause.node, finding.wording.comparison
+        if node.kind in ("outside", "failed", "died") or (node.kind == "silent" and node.tag == "peer-lost"):
+            title = (
+                finding.entry.title.removeprefix("A rank ").removeprefix("An ").removeprefix("A ").removeprefix("The ")
+            )
+            struck = finding.cause.culprits if node.kind == "outside" else [*node.processes, *finding.cause.culprits]
+            if finding.entry.family != "none":
+                words |= dict.fromkeys(struck, (title, node.facts[0] if node.kind == "outside" else None))
+        if comparison and node.divergence and node.divergence.basis == "check":
+            variants = comparison.variants[: len(node.divergence.variants)]
+            verb = "had" if comparison.kind == "models" else "ran"
+            words |= {
+                process: (f"{verb} {variant.label}", None) for variant in variants for process in variant.processes
+            }
     return words

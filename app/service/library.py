@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from functools import lru_cache, partial
 
+from app.diagnosis.attribution import Attribution
 from app.report import Report
 from app.storage import diagnoses, uploads
 from app.storage.diagnoses import StoredDiagnosis
 from app.storage.logs import Pack, StoredLogs
 from app.storage.store import Store
 from app.storage.tables import UploadRow
-from app.timeline.attribution import Attribution
 
 
 def open_pack(store: Store, blob: str, size: int) -> Pack:

@@ -10,7 +10,7 @@ from functools import lru_cache
 import hyperscan
 import polars as pl
 
-from parsers.patterns import Loose, Pattern
+from parsers.pattern import Pattern, RegexAnchor
 
 _ID_BITS = 16
 _FIRST_FEATURE = 2**_ID_BITS - 16
@@ -21,7 +21,6 @@ class Feature(Enum):
 
     RANK_TAGS = r'(?i)rank"?[ :=_]{0,2}\d'
     NCCL_LINES = " NCCL (?:INFO|WARN) "
-    PROGRESS_BARS = "it/s|s/it|batch/s|s/batch"
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class Anchors:
     def __init__(self, patterns: Sequence[Pattern]) -> None:
         self.patterns = patterns
         anchors = [
-            (anchor if isinstance(anchor, Loose) else re.escape(anchor), index, 0)
+            (anchor if isinstance(anchor, RegexAnchor) else re.escape(anchor), index, 0)
             for index, pattern in enumerate(patterns)
             for anchor in pattern.anchors
         ]

@@ -1,24 +1,28 @@
-"""Folds repeats into their first and last occurrences, so that memory does not grow with the log.
+"""Thins repeated lines out, so that memory grows with a job's processes and never with its bytes.
 
-Folding twice gives what folding once would, so it is done on each block and again whenever the kept rows pile up.
-Rows fold only within a `run`, which ends wherever an attempt may have.
+It is done on each block, and again whenever the kept rows pile up. Rows fold only within a `run`, which ends wherever
+a run of the job may have. A row that stands for lines of another template is `blurred`.
 """
 
 from collections.abc import Callable
 
 import polars as pl
-from polars.dataframe.group_by import GroupBy
 
 from parsers import prefixes
-from parsers.scan.kinds import NCCL
+from parsers.scan.kinds import SCRIPT
 
-EVENT_ROWS = 40_000  # Up to this many rows with an anchor, none is folded.
-MOST_ROWS = 400_000
+EVENT_ROWS = 40_000  # Up to this many rows with an anchor, none is folded,
+SCRIPT_ROWS = 12_000  # and up to this many of a script's other lines.
+MOST_ROWS = 400_000  # Of those that name processes, beyond what each speaker is allowed.
+_ROWS_PER_SPEAKER = 16
+_TEMPLATES = 24_000  # The speakers share them,
+_TEMPLATES_PER_SPEAKER = range(4, 1500)  # within these bounds.
 _ROWS_BETWEEN_FOLDS = 150_000
-_ROW, _WEIGHT = pl.col("row"), pl.col("weight")
+_SPEAKER = ("run", "file", "who")
+_WEIGHT = pl.col("weight")
 
 
-class Pile:
+class RowBuffer:
     def __init__(self, fold: Callable[[pl.DataFrame], pl.DataFrame]) -> None:
         self._fold = fold
         self._frames: list[pl.DataFrame] = []
@@ -36,34 +40,30 @@ class Pile:
             # Something that changes from line to line, in a prefix of unknown form, may have passed for a name.
             text = pl.col("text")
             rows = self._fold(rows.with_columns(who=prefixes.speaker_key(text, prefixes.head(text)).hash()))
-        if rows.height > MOST_ROWS:
-            # Lines that never repeat. The rarest messages still survive whole.
-            rows = _fold_to(rows, _key("pattern", "kind"), MOST_ROWS // 2)
         return rows.rechunk()
 
 
 def fold_bulk(rows: pl.DataFrame) -> pl.DataFrame:
-    """Of the lines without an anchor, keeps each speaker's first and last of each kind, and its last but one too
-    unless it is NCCL's. Every line of a log passes here, and three fixed places cost a third of what lists would.
-    """
-    if rows.is_empty():
-        return rows
-    groups = _grouped(rows, _key("run", "file", "who", "kind", "topic")).agg(
-        _WEIGHT.sum(), first=_ROW.first(), last_but_one=_ROW.get(-2, null_on_oob=True), last=_ROW.last()
-    )
-    first, last_but_one, last = pl.col("first"), pl.col("last_but_one"), pl.col("last")
-    is_scripts = pl.lit(rows["kind"].gather(groups["last"]) < NCCL)
-    earlier = groups.select(
-        pl.when(first < last).then(first), pl.when(is_scripts & (first < last_but_one)).then(last_but_one)
-    )
-    weights = groups["weight"]
-    for place in earlier:
-        weights -= rows["weight"].gather(place).fill_null(0)
-    return _only(rows, pl.concat([*earlier, groups["last"]]).drop_nulls(), groups["last"], weights)
+    """The lines without an anchor. Of NCCL's chatter, each speaker's first and last are enough."""
+    own, nccl = rows.filter(pl.col("kind") == SCRIPT), rows.filter(pl.col("kind") != SCRIPT)
+    if own.height > SCRIPT_ROWS:
+        own = _thinned(_with_few_templates(own), _key(*_SPEAKER, "topic"), SCRIPT_ROWS, least=3)
+    return own.merge_sorted(_thinned(nccl, _key(*_SPEAKER, "kind", "topic"), 0), "position")
 
 
 def fold_events(rows: pl.DataFrame) -> pl.DataFrame:
-    return _fold_to(rows, _key("run", "file", "who", "topic"), EVENT_ROWS) if rows.height > EVENT_ROWS else rows
+    """The lines with an anchor, folded as little as will do. A speaker's first and last of each pattern always stay."""
+    if rows.height <= EVENT_ROWS:
+        return rows
+    rows = _thinned(rows, _key(*_SPEAKER, "topic"), EVENT_ROWS)
+    allowed = _ROWS_PER_SPEAKER * rows.select(_key(*_SPEAKER).n_unique()).item()
+    for coarser in (("pattern", "opening"), ("pattern",)):
+        if rows.filter(~pl.col("numbered")).height > EVENT_ROWS + allowed:
+            key = pl.when("numbered").then(_key(*_SPEAKER, "topic")).otherwise(_key(*_SPEAKER, *coarser))
+            rows = _thinned(rows, key, EVENT_ROWS + rows.filter("numbered").height, blurs=True)
+    if rows.height > MOST_ROWS + allowed:
+        rows = _thinned(rows, _key(*_SPEAKER, "pattern"), MOST_ROWS // 2, blurs=True)
+    return rows
 
 
 def _key(*columns: str) -> pl.Expr:
@@ -73,27 +73,49 @@ def _key(*columns: str) -> pl.Expr:
     return key
 
 
-def _fold_to(rows: pl.DataFrame, key: pl.Expr, budget: int) -> pl.DataFrame:
-    """Folds as little as brings the rows within the budget."""
-    counts = rows.select(key.unique_counts()).to_series()
-    ends = 1
-    while ends < budget and counts.clip(upper_bound=4 * ends).sum() <= budget:
-        ends *= 2
-    groups = _grouped(rows, key).agg(_ROW, _WEIGHT)
-    between = (_ROW.list.len().cast(pl.Int64) - 2 * ends).clip(0)
-    groups = groups.select(
-        kept=pl.concat_list(_ROW.list.head(ends), _ROW.list.tail(ends)),
-        last=_ROW.list.last(),
-        weight=_WEIGHT.list.slice(ends, between).list.sum() + _WEIGHT.list.last(),
+def _with_few_templates(rows: pl.DataFrame) -> pl.DataFrame:
+    """Leaves each speaker its commonest, first and latest templates, and makes one of all the rest."""
+    keyed = rows.select("position", _WEIGHT, speaker=_key(*_SPEAKER), key=_key(*_SPEAKER, "topic"))
+    templates = keyed.group_by("key").agg(pl.col("speaker").first(), _WEIGHT.sum(), pl.col("position").last())
+    counts = templates["speaker"].unique_counts()
+    most = min(max(_TEMPLATES // len(counts), _TEMPLATES_PER_SPEAKER.start), _TEMPLATES_PER_SPEAKER.stop)
+    if not counts.gt(most + 1).any():
+        return rows
+
+    def among_first(count: int, column: str, descending: bool) -> pl.Expr:
+        return pl.col(column).rank("ordinal", descending=descending).over("speaker") <= count
+
+    kept = templates.sort("position").filter(
+        among_first(most // 4, "weight", True)
+        | among_first(most // 4, "position", False)
+        | among_first(most // 2, "position", True)
     )
-    return _only(rows, groups["kept"].explode(), groups["last"], groups["weight"])
+    is_kept = keyed["key"].is_in(kept["key"].implode())
+    return rows.with_columns(topic=pl.when(is_kept).then("topic").otherwise(0), blurred=pl.col("blurred") | ~is_kept)
 
 
-def _grouped(rows: pl.DataFrame, key: pl.Expr) -> GroupBy:
-    return rows.select(_WEIGHT, key=key).with_row_index("row").group_by("key")
-
-
-def _only(rows: pl.DataFrame, kept: pl.Series, lasts: pl.Series, weights: pl.Series) -> pl.DataFrame:
-    """The weight of the rows that are dropped goes to their key's very last."""
-    is_kept = pl.zeros(rows.height, pl.Boolean, eager=True).scatter(kept, True)
-    return rows.with_columns(rows["weight"].clone().scatter(lasts, weights)).filter(is_kept)
+def _thinned(rows: pl.DataFrame, key: pl.Expr, budget: int, least: int = 2, blurs: bool = False) -> pl.DataFrame:
+    """Keeps each key's first rows, its last, and some evenly between. A kept row takes the weight of those before it."""
+    if rows.is_empty():
+        return rows
+    ordered = rows.select(_WEIGHT, key=key).with_row_index("row").sort("key", maintain_order=True)
+    group = ordered["key"].rle_id()
+    counts = group.unique_counts().cast(pl.Int64)
+    each = least
+    while each < budget and counts.clip(upper_bound=2 * each).sum() <= budget:
+        each *= 2
+    head, between = max(each // 8, 1), each // 2 if each > 3 else 0
+    weight = ordered["weight"].cast(pl.Int64)
+    upto, ends = weight.cum_sum(), counts.cum_sum()
+    to_end = ends.gather(group) - pl.int_range(ordered.height, eager=True)
+    count = counts.gather(group)
+    is_kept = (count <= each) | (count - to_end < head) | (to_end <= each - head - between)
+    if between:
+        before = (upto - weight).gather(ends - counts)
+        within, total = upto - before.gather(group), (upto.gather(ends - 1) - before).gather(group)
+        is_kept |= within * between // total != (within - weight) * between // total
+    places, upto = ordered["row"].filter(is_kept), upto.filter(is_kept)
+    weights = rows["weight"].clone().scatter(places, (upto - upto.shift(fill_value=0)).cast(pl.UInt64))
+    blurred = rows["blurred"] | (weights > rows["weight"]) if blurs else rows["blurred"]
+    is_left = pl.zeros(rows.height, pl.Boolean, eager=True).scatter(places, True)
+    return rows.with_columns(weights, blurred).filter(is_left)

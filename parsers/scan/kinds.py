@@ -1,25 +1,17 @@
-"""Sorts every line by who printed it and by its kind: progress, NCCL's chatter, its collectives, or other.
+"""Sorts every line by who printed it and by its kind: NCCL's chatter, its collectives, or the script's own.
 
 Each pass here costs about as much as grep, so a line meets only the patterns that its kind needs.
 """
 
-from typing import get_args
-
 import polars as pl
 
 from parsers import prefixes
-from parsers.events import LineKind
+from parsers.lines import LineKind
 from parsers.scan.anchors import Feature
 
-KINDS: tuple[LineKind, ...] = get_args(LineKind)
-OTHER, PROGRESS, NCCL, COLLECTIVE, BLANK = range(len(KINDS) + 1)
+KINDS: tuple[LineKind, ...] = ("script", "nccl", "collective")
+SCRIPT, NCCL, COLLECTIVE, BLANK = range(len(KINDS) + 1)
 
-_STEP = r"(?:[Ss]teps?|[Ii]ter(?:ation)?|[Ee]poch|[Ll]oss|[Bb]atch)['\"]?[ :=#\[(]+[0-9]"
-_BAR = r"[0-9] ?(?:it/s|s/it|batch/s|s/batch)"
-_ONLY_MENTIONS_STEPS = (
-    r"Error[:(]|Warning|Namespace\(|[Cc]onfig|[Ss]kipping|[Ll]oading|[Ff]etching|[Ss]aving|[Rr]esum|ptimization steps"
-    r"|(?i:max|num|total|warmup|logging|save|eval|accumulation|micro|per)[_ ](?:[a-z]+_)?(?i:steps?|iter|epoch|batch)"
-)
 _TIME = r"[0-9]{2}:[0-9]{2}:[0-9]{2}(?:[.,][0-9]+)?"
 _SAMPLED = 64
 _TEXT = pl.col("text")
@@ -47,10 +39,9 @@ def _plain(frame: pl.DataFrame, features: frozenset[Feature]) -> pl.DataFrame:
     head = frame.select(prefixes.head(_TEXT)).to_series()
     who = pl.lit(timeless(head).hash())
     kind = pl.when(_TEXT.str.len_bytes() == head.str.len_bytes()).then(BLANK)
-    progress = f"{_STEP}|{_BAR}" if Feature.PROGRESS_BARS in features else _STEP
     tag = prefixes.script_tag(_TEXT) if Feature.RANK_TAGS in features else pl.lit(None, pl.String)
     return frame.select(
-        kind=kind.otherwise(_TEXT.str.contains(progress).cast(pl.UInt8) * PROGRESS).cast(pl.UInt8),
+        kind=kind.otherwise(SCRIPT).cast(pl.UInt8),
         who=who ^ tag.hash(1),
         topic=pl.lit(0, pl.UInt64),
     )
@@ -73,9 +64,3 @@ def timeless(prefix: pl.Series) -> pl.Series:
     """A sample is enough to decide: a time left in only keeps some lines from folding until later."""
     sample = prefix.gather_every(len(prefix) // _SAMPLED + 1)
     return prefix.str.replace_all(_TIME, "") if sample.str.contains(_TIME).any() else prefix
-
-
-def reconsidered() -> pl.Expr:
-    """`kind`, less the progress lines that only speak of steps. Too costly to ask of every line."""
-    talk = _TEXT.str.contains(_ONLY_MENTIONS_STEPS) & ~_TEXT.str.contains(r"(?i)loss['\"]?[ :=]+[0-9]")
-    return pl.when((pl.col("kind") == PROGRESS) & talk).then(OTHER).otherwise("kind").cast(pl.UInt8)

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 import polars as pl
 
 from parsers import prefixes
-from parsers.events import Line
-from parsers.patterns import Pattern
-from parsers.prefixes import Speaker
+from parsers.lines import Line, Speaker
+from parsers.pattern import Pattern
 from parsers.scan.anchors import Anchors
-from parsers.scan.kinds import BLANK, KINDS, classified, reconsidered
+from parsers.scan.kinds import BLANK, KINDS, classified
 from parsers.secrets import mask_lines
 from parsers.stamps import parse_stamp, stamp_text
 
@@ -44,7 +43,7 @@ def kept_lines(
         "position",
         _TEXT.str.strip_chars_end(),
         pl.col("head").str.len_chars(),
-        reconsidered().alias("kind"),
+        "kind",
         "weight",
         stamp_text(pl.col("head"), _TEXT.str.strip_prefix(pl.col("head"))).alias("stamp"),
     ).collect(background=True)
@@ -64,7 +63,7 @@ def _candidates(anchors: Anchors, data: bytes, text: pl.Series) -> list[tuple[in
 def _speakers(rows: pl.DataFrame, names: Sequence[str]) -> list[Speaker]:
     """One for each row. Rows with the same prefixes share theirs."""
     distinct = rows.select("file", "speaker").unique(maintain_order=True)
-    speakers = [Speaker.parse(names[file], key) for file, key in distinct.iter_rows()]
+    speakers = [prefixes.speaker_of(names[file], key) for file, key in distinct.iter_rows()]
     indexes = rows.join(distinct.with_row_index(), on=distinct.columns, maintain_order="left")["index"]
     return [speakers[index] for index in indexes.to_list()]
 

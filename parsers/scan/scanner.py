@@ -6,12 +6,13 @@ from functools import partial
 
 import polars as pl
 
-from parsers.events import Line
-from parsers.patterns import Pattern
+from parsers.facts import Gap
+from parsers.lines import Line
+from parsers.pattern import Pattern
 from parsers.scan import blocks
 from parsers.scan.anchors import anchors_of
 from parsers.scan.blocks import Piece
-from parsers.scan.folding import Pile, fold_bulk, fold_events
+from parsers.scan.folding import RowBuffer, fold_bulk, fold_events
 from parsers.scan.lines import kept_lines
 from parsers.scan.summary import Summary, summarise
 from parsers.sources import Log
@@ -31,6 +32,7 @@ class Scan:
     lines: list[Line] = field(default_factory=list)
     candidates: list[tuple[int, Pattern]] = field(default_factory=list)  # With an index into `lines`.
     masked_secrets: int = 0
+    gaps: list[Gap] = field(default_factory=list)
 
 
 def scan(logs: Iterable[Log], patterns: Sequence[Pattern]) -> Scan:
@@ -39,7 +41,18 @@ def scan(logs: Iterable[Log], patterns: Sequence[Pattern]) -> Scan:
         kept.add(summary)
     if not kept.records:
         return Scan(kept.logs)
-    return Scan(kept.logs, *kept_lines(kept.rows(), [log.name for log in kept.logs], anchors))
+    rows, names = kept.rows(), [log.name for log in kept.logs]
+    lines, candidates, masked = kept_lines(rows, names, anchors)
+    return Scan(kept.logs, lines, candidates, masked, list(_gaps(rows, names, lines)))
+
+
+def _gaps(rows: pl.DataFrame, names: Sequence[str], lines: Sequence[Line]) -> Iterator[Gap]:
+    """One at the end of each file that lost lines unlike any that were kept."""
+    lost = rows.filter(pl.col("blurred") & (pl.col("weight") > 1))
+    files = lost.group_by("file", maintain_order=True).agg(pl.col("numbered").any(), pl.col("pattern").gt(0).any())
+    last = {line.file: line for line in lines} if files.height else {}
+    for file, hides_ranks, has_errors in files.iter_rows():
+        yield Gap(line=last[names[file]], tag="messages" if has_errors else "output", hides_ranks=hides_ranks)
 
 
 class _Kept:
@@ -47,7 +60,7 @@ class _Kept:
         self.logs: list[LogSize] = []
         self.records = 0
         self._runs = 0
-        self._anchored, self._bulk = Pile(fold_events), Pile(fold_bulk)
+        self._anchored, self._bulk = RowBuffer(fold_events), RowBuffer(fold_bulk)
 
     def pieces(self, logs: Iterable[Log]) -> Iterator[Piece]:
         for log in logs:
@@ -64,8 +77,8 @@ class _Kept:
         for file, lines in zip(summary.files, summary.lines, strict=True):
             lines_before.append(self.logs[file].lines)
             self.logs[file].lines += lines
-        for pile, rows in ((self._anchored, summary.anchored), (self._bulk, summary.bulk)):
-            pile.add(
+        for buffer, rows in ((self._anchored, summary.anchored), (self._bulk, summary.bulk)):
+            buffer.add(
                 rows.with_columns(
                     line=pl.col("line").cast(pl.Int64) + pl.Series(lines_before, dtype=pl.Int64).gather(rows["piece"]),
                     position=pl.col("position").cast(pl.Int64) + self.records,

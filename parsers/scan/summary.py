@@ -1,5 +1,6 @@
 """Reduces one block to the rows worth keeping. It runs on several threads, and nearly all in native code."""
 
+import string
 from dataclasses import dataclass
 
 import polars as pl
@@ -8,10 +9,12 @@ from parsers import prefixes
 from parsers.scan.anchors import Anchors
 from parsers.scan.blocks import Piece
 from parsers.scan.folding import fold_bulk, fold_events
-from parsers.scan.kinds import BLANK, classified, timeless
+from parsers.scan.kinds import BLANK, SCRIPT, classified, timeless
 from parsers.scan.records import records
 
-_DIGITS = b"0123456789abcdef"
+_NOT_WORDS = f"{string.digits}abcdef{string.punctuation} \t\r▏▎▍▌▋▊▉█━".encode()
+_AS_ASCII = bytes(byte if byte < 128 else 64 + byte % 64 for byte in range(256))
+_OPENING = 20
 _TEXT = pl.col("text")
 
 
@@ -53,14 +56,15 @@ def summarise(block: list[Piece], anchors: Anchors) -> Summary:
         run=(ends_run & ~ends_run.shift(fill_value=False)).cum_sum(),
         weight=pl.lit(1, pl.UInt64),
         pattern=pl.zeros(frame.height, pl.UInt16, eager=True).scatter(hits.rows, hits.patterns + 1),
+        numbered=marked(anchors.rows_with(hits, "numbered")),
+        blurred=False,
     )
     # The line after one that may be wrapped is kept too. Before the block's first line there may have been such a one.
     followers = (anchors.rows_with(hits, "cut_short") + 1).append(pl.Series([0], dtype=hits.rows.dtype))
     is_anchored = marked(pl.concat([hits.rows, followers]))
-    numbered = marked(anchors.rows_with(hits, "numbered")).filter(is_anchored)
-    anchored = rows.filter(is_anchored).with_columns(topic=_shapes(text.filter(is_anchored), numbered))
+    rows = _with_topics(rows, text)
     return Summary(
-        located(fold_events(anchored)),
+        located(fold_events(rows.filter(is_anchored))),
         located(fold_bulk(rows.filter(~is_anchored))),
         files,
         pl.concat([before, begun.tail(1)]).diff().tail(-1).to_list(),
@@ -77,8 +81,21 @@ def _with_inherited_prefixes(frame: pl.DataFrame) -> pl.Series:
     return with_heads.select(text=pl.when(has_own).then(_TEXT).otherwise(inherited + _TEXT)).to_series()
 
 
-def _shapes(text: pl.Series, numbered: pl.Series) -> pl.Series:
-    """An anchored line's `topic` is the shape that it shares with its repeats."""
-    loose = text.set(numbered, "").str.join("\n").cast(pl.Binary).item()
-    digitless = pl.read_lines(loose.translate(None, _DIGITS) + b"\n", name="text")["text"].head(len(text))
-    return timeless(text.set(~numbered, "")).hash() ^ digitless.hash(1)
+def _templates(text: pl.Series) -> pl.Series:
+    """Each line's letters, without its numbers, punctuation and progress bar."""
+    if text.is_empty():
+        return text
+    letters = text.str.join("\n").cast(pl.Binary).item().translate(_AS_ASCII, _NOT_WORDS)
+    return pl.read_lines(letters + b"\n", name="text")["text"]
+
+
+def _with_topics(rows: pl.DataFrame, text: pl.Series) -> pl.DataFrame:
+    """A script's line shares its `topic` with its repeats. Where numbers name processes, they are part of it."""
+    is_exact, is_loose = rows["numbered"], ~rows["numbered"] & ((rows["kind"] == SCRIPT) | (rows["pattern"] > 0))
+    templates, loose, exact = _templates(text.filter(is_loose)), is_loose.arg_true(), is_exact.arg_true()
+    topic = rows["topic"].clone().scatter(loose, templates.hash()).scatter(exact, timeless(text.gather(exact)).hash())
+    openings = templates.filter(rows["pattern"].gather(loose) > 0).str.head(_OPENING).hash()
+    opening = pl.zeros(rows.height, pl.UInt64, eager=True).scatter(
+        (is_loose & (rows["pattern"] > 0)).arg_true(), openings
+    )
+    return rows.with_columns(topic=topic, opening=opening)

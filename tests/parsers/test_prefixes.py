@@ -2,9 +2,9 @@
 
 import pytest
 
+from parsers.lines import Stamp
 from parsers.parse import parse
 from parsers.sources import Intake, read_documents
-from parsers.stamps import Stamp
 from tests.support.jobs import inputs_of
 
 FIELDS = ["rank", "local_rank", "task", "mpi_rank", "node", "name", "worker_pid", "host", "pid", "said_rank"]

@@ -6,7 +6,7 @@ import re
 import httpx
 import pytest
 
-from app.catalogue import RULES
+from app.catalogue import ENTRIES
 from tests.browser.jobs import sample, share, wide_hang
 from tests.support.server import Server
 
@@ -144,7 +144,7 @@ def test_signing_in_never_leads_to_another_site(server, target):
 
 def test_the_catalogue_and_the_api_page_are_complete(server):
     catalogue, docs = server.http.get("/catalogue").text, words(server.http.get("/docs"))
-    assert [rule.id for rule in RULES if f'id="{rule.id}"' not in catalogue] == []
+    assert [rule.id for rule in ENTRIES if f'id="{rule.id}"' not in catalogue] == []
     paths = server.http.get("/openapi.json").json()["paths"]
     assert all(f"{method.upper()} {path}" in docs for path in paths for method in paths[path])
 

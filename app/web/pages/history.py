@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from app.catalogue import RULES
+from app.catalogue import ENTRIES
 from app.storage.records import HistoryFilter, HostFilter
 from app.web.deps import CurrentVisit
 from app.web.pages.responses import page
@@ -19,7 +19,7 @@ def history(request: Request, visit: CurrentVisit, filters: Annotated[HistoryFil
         "history.html",
         found=visit.history(filters),
         filters=filters.model_dump(exclude_defaults=True, exclude={"page"}),
-        causes=sorted({"healthy", "inconclusive", *(rule.id for rule in RULES)}),
+        causes=sorted({"healthy", "inconclusive", *(entry.id for entry in ENTRIES)}),
     )
 
 

@@ -1,10 +1,10 @@
-"""Pages generated from the code: the catalogue from the rules, and the API's from its OpenAPI description."""
+"""Pages generated from the code: the catalogue from the entrys, and the API's from its OpenAPI description."""
 
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from app.catalogue import RULES, catalogue_version
+from app.catalogue import ENTRIES, catalogue_version
 from app.web.pages.responses import page
 
 router = APIRouter()
@@ -13,9 +13,9 @@ router = APIRouter()
 @router.get("/catalogue")
 def catalogue(request: Request) -> Response:
     families: dict[str, list[Any]] = {}
-    for rule in RULES:
-        families.setdefault(rule.family, []).append(rule)
-    return page(request, "catalogue.html", families=families, count=len(RULES), version=catalogue_version())
+    for entry in ENTRIES:
+        families.setdefault(entry.family, []).append(entry)
+    return page(request, "catalogue.html", families=families, count=len(ENTRIES), version=catalogue_version())
 
 
 @router.get("/docs")

@@ -1,0 +1,173 @@
+"""Finds ranks that wait for each other, because they are in different calls, and the odd ones among them."""
+
+from collections.abc import Callable, Hashable, Sequence
+
+from app.analysis.majority import minority
+from app.analysis.model import Divergence, Node, Operation, ProcessState, Proof
+from app.analysis.operations import deadlocked
+from app.job.groups import extended
+from app.job.index import group_by
+from app.job.run import Run
+from parsers.facts import Position, Wait
+from parsers.frames import call_site
+
+
+def cycle_in(run: Run, operations: Sequence[Operation], is_anyone_idle: bool) -> Node | None:
+    waiters = [waiter for operation in operations for waiter in operation.waiters]
+    caught = [waiter for waiter in waiters if waiter.wait.ended == "mismatch"]
+    ranked = [waiter for waiter in waiters if waiter.process.kind == "worker"]
+    numbered = sorted(
+        (o for o in operations if _is_comparable(run, o)), key=lambda operation: operation.first.sequence or 0
+    )
+    divergence = (
+        _by_check(
+            run,
+            [
+                waiter
+                for waiter in caught
+                if (waiter.wait.operation and waiter.wait.group_rank is not None) or waiter.wait.others_agree
+            ],
+            ranked,
+        )
+        or next(filter(None, (_by_operation(run, operation) for operation in numbered)), None)
+        or next(filter(None, (_by_number(operation, is_anyone_idle) for operation in numbered)), None)
+        or _by_call_site(run, ranked, bool(caught))
+    )
+    if divergence or caught:
+        members = [waiter for variant in divergence.variants for waiter in variant] if divergence else caught
+        is_proven = bool(caught) or (divergence is not None and divergence.basis == "operations")
+        tag = (
+            "model-mismatch" if any(waiter.wait.tag == "model-mismatch" for waiter in caught) else "collective-mismatch"
+        )
+        facts = [waiter.wait for waiter in caught or members]
+        return Node(
+            "cycle",
+            tag,
+            facts,
+            [w.process for w in members],
+            Proof.SHOWN if is_proven else Proof.INFERRED,
+            operations,
+            divergence,
+        )
+    one_way = {waiter.wait.operation for waiter in ranked} in ({"recv"}, {"send"}) and len(
+        ranked
+    ) == run.world.size != 1
+    cycle = operations if one_way else [] if is_anyone_idle else deadlocked(operations)
+    members = [waiter for operation in cycle for waiter in operation.waiters]
+    return (
+        Node(
+            "cycle",
+            "collective-mismatch",
+            [w.wait for w in members],
+            [w.process for w in members],
+            Proof.INFERRED,
+            cycle,
+        )
+        if cycle
+        else None
+    )
+
+
+def _is_comparable(run: Run, operation: Operation) -> bool:
+    """Reports that name no group may be from several."""
+    first = operation.first
+    return bool(first.sequence) and not first.is_p2p and (first.group is not None or run.groups.is_world(None))
+
+
+def _split(
+    basis: str, waiters: Sequence[ProcessState], key: Callable[[Wait], Hashable], size: int | None
+) -> Divergence | None:
+    variants = group_by(waiters, lambda waiter: key(waiter.wait))
+    odd = [waiter.process for waiter in minority(variants, size)]
+    return Divergence(basis, variants, odd, is_complete=len(waiters) == size) if len(variants) > 1 else None  # type: ignore[arg-type]
+
+
+def _size(operation: Operation) -> int:
+    return len(operation.members or ()) or max(waiter.wait.group_size or 0 for waiter in operation.waiters)
+
+
+def _by_operation(run: Run, operation: Operation) -> Divergence | None:
+    """The same number in the same group, but another operation, size or type. Each source spells sizes its own way."""
+    first = operation.first
+    calls = {
+        waiter.process: waiter
+        for waiter in operation.waiters
+        if waiter.wait.operation
+        and (waiter.wait.tag, waiter.wait.sequence) == (first.tag, first.sequence)
+        and waiter.process.kind == "worker"
+    }
+    for process in (
+        run.by_rank[rank] for rank in operation.members or () if rank in run.by_rank and run.facts(Position)
+    ):
+        for position in process.all(Position):  # What the members that are further on had run under this number.
+            if (
+                position.is_whole
+                and (position.tag, position.group) == (first.tag, first.group)
+                and first.sequence in position.calls
+            ):
+                calls.setdefault(process, ProcessState(process, "waiting", position.calls[first.sequence or 0]))
+    return _split("operations", list(calls.values()), lambda wait: wait.signature, _size(operation))
+
+
+def _by_number(operation: Operation, is_anyone_idle: bool) -> Divergence | None:
+    """A broadcast's root runs ahead of the others, so a step or two apart is no divergence while anyone is absent."""
+    if operation.first.is_one_sided and is_anyone_idle:
+        return None
+    timeouts = [
+        w
+        for w in operation.waiters
+        if w.wait.ended == "timeout" and w.wait.operation and w.wait.line.number and w.process.kind == "worker"
+    ]
+    return _split("numbers", timeouts, lambda wait: (wait.sequence, wait.operation), _size(operation))
+
+
+def _by_call_site(run: Run, waiters: Sequence[ProcessState], is_caught: bool) -> Divergence | None:
+    """Where no call has a number, stacks show where each rank stands. That counts if all wait, or a check failed."""
+    placed = [
+        waiter
+        for waiter in waiters
+        if (waiter.wait.frames and waiter.wait.sequence is None and not waiter.wait.missing)
+        or (waiter.wait.tag == "monitored-barrier" and waiter.wait.frames)
+    ]
+    endings = {waiter.wait.ended for waiter in waiters}
+    if not (is_caught or (len(placed) == len(run.by_rank) and ("timeout" in endings or endings == {None}))):
+        return None
+    found = _split("call-sites", placed, lambda wait: call_site(wait.frames), len(run.by_rank))
+    if found and not found.odd:
+        # Without a majority, a rank that stands alone and alone said something after its last step is the odd one.
+        strays = [
+            variant[0].process
+            for variant in found.variants
+            if len(variant) == 1 and variant[0].process in run.coverage.strays
+        ]
+        found.odd = strays if len(strays) == 1 else []
+    return found
+
+
+def _by_check(run: Run, reports: Sequence[ProcessState], waiters: Sequence[ProcessState]) -> Divergence | None:
+    """A check compared the ranks. Each is believed about itself, and names only the lowest rank that differs."""
+    if not reports:
+        return None
+    reports = list({(report.process, report.wait.group_rank): report for report in reports}.values())
+    variants = group_by(reports, lambda report: (report.wait.sequence, report.wait.signature))
+    pairs = {
+        (r.wait.group_rank, r.process.rank)
+        for r in reports
+        if r.wait.group_rank is not None and r.process.rank is not None
+    }
+    heard = {report.wait.group_rank for report in reports}
+    unheard = sorted(
+        {report.wait.peer for report in reports if report.wait.peer is not None and report.wait.peer not in heard}
+    )
+    least = max([*unheard, *(rank or 0 for rank in heard)]) + 1
+    spans_world = all(index == rank for index, rank in pairs)
+    members = (range(least) if spans_world else extended(pairs, least)) or ()
+    named = {peer: run.by_rank[members[peer]] for peer in unheard if members and members[peer] in run.by_rank}
+    size = max(len(reports) + len(unheard), (run.world.size or max(least, len(waiters))) if spans_world else least)
+    if reports[0].wait.others_agree and len(reports) + 1 < size:
+        return Divergence("check", variants, [report.process for report in reports] if 2 * len(reports) < size else [])
+    most = len(variants[0])
+    has_majority = 2 * most > size or (most > max(1, len(reports) - most + len(unheard)) and size < 3 * most)
+    odd = [report.process for variant in variants[1:] for report in variant]
+    odd += (process for peer, process in named.items() if peer in {report.wait.peer for report in variants[0]})
+    return Divergence("check", variants, odd if has_majority else [], list(named.values()), 2 * most > size)

@@ -1,0 +1,34 @@
+from app.analysis import Analysis
+from app.analysis.model import Cause
+from app.catalogue.advice import catch_the_stacks, fix
+from app.catalogue.entry import Wording, cite, entry
+from app.catalogue.stalls import stacks_side_by_side
+
+
+@entry("exit-hang", "The job hung on its way out", "desync", "fix-code")
+def exit_hang(cause: Cause, analysis: Analysis) -> Wording:
+    """Training finished, and then the job did not exit.
+
+    The result is usually sound. What hangs is the teardown: a last barrier that not every rank calls,
+    `destroy_process_group` with work in flight, or a thread or loader worker that never ends.
+    """
+    finish = analysis.run.ending.finish
+    return Wording(
+        summary="Training finished, but the job did not exit"
+        if finish
+        else "One node's workers finished, and another node's did not",
+        detail="The work itself was done, so its results are probably sound."
+        if finish
+        else "torchrun waits five minutes for the other nodes before it gives up.",
+        evidence=([cite(finish, "Training finished")] if finish else [])
+        + [cite(cause.node.facts[0], "The job was still there afterwards")],
+        advice=[
+            fix(
+                "End every rank the same way, after any work that only rank 0 does.",
+                "dist.barrier(); dist.destroy_process_group()",
+            ),
+            fix("Close what outlives training: loader workers, logging and upload threads, asynchronous checkpoints."),
+            catch_the_stacks(),
+        ],
+        comparison=stacks_side_by_side(analysis, cause.culprits),
+    )

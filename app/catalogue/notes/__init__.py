@@ -1,0 +1,1 @@
+"""What is worth saying, and is no cause."""

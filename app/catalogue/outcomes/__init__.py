@@ -1,0 +1,1 @@
+"""Jobs with no failure to name."""

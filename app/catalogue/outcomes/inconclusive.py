@@ -1,0 +1,72 @@
+import shlex
+
+from app.analysis import Analysis
+from app.analysis.model import Cause
+from app.catalogue.advice import evidence_for_next_time, learn
+from app.catalogue.entry import Wording, cite, cite_unique, entry
+from app.catalogue.phrases import Who, with_exit
+from app.catalogue.stalls import stacks_side_by_side
+from app.wording import duration
+from parsers.facts import Error
+
+
+@entry("inconclusive", "The logs do not say", "none", "collect-evidence")
+def inconclusive(cause: Cause, analysis: Analysis) -> Wording:
+    """Something is wrong, or the log just stops, and no other entry is supported.
+
+    The report shows the earliest error, the ranks that stand out, and what to collect next time.
+    """
+    run, ending = analysis.run, analysis.run.ending
+    errors = [
+        fact
+        for fact in analysis.states.troubles
+        if isinstance(fact, Error) and fact.handling != "mentioned" and fact.by != "system"
+    ]
+    errors = errors or [fact for fact in analysis.states.troubles if isinstance(fact, Error) and fact.tag == "nccl"]
+    exits = [exit for exit in ending.bad_exits if not exit.is_stop]
+    failed = [state.process for state in analysis.states.of.values() if state.state in ("failed", "died")]
+    advice = evidence_for_next_time(analysis)
+    if ending.quiet:
+        summary = f"The job showed no sign of work for {duration(ending.quiet)}, and the logs do not say why"
+    elif errors or exits or run.exit_code:
+        summary = f"{f'{Who(failed)} failed{with_exit(failed[0].exit)}' if failed else 'The job failed'}, and the logs do not say why"
+        advice = [
+            learn("Upload every rank's stdout and stderr, from the start: the first error is often on another node."),
+            learn(
+                "Keep the last lines of a dying process, and its stack.",
+                "export PYTHONUNBUFFERED=1 PYTHONFAULTHANDLER=1 NCCL_DEBUG=INFO",
+            ),
+        ]
+    else:
+        summary = "The log stops, with no error and no sign that the job finished"
+        advice.insert(
+            0,
+            learn(
+                "If the job is hanging now, gather its stacks on each node and upload them.",
+                "ranklane collect --pid LAUNCHER_PID",
+            ),
+        )
+    for kept in run.facts.tagged("evidence-kept")[-1:]:
+        command = f"ranklane analyze {shlex.quote(kept.details['folder'])}"
+        advice = [learn("`ranklane run` kept more than this log shows. Diagnose its folder.", command)]
+    last = (
+        run.work.halt
+        or ending.last_activity
+        or next((line for line in reversed(run.lines) if line.kind != "launcher"), None)
+    )
+    evidence = [cite(errors[0], "The earliest error")] if errors else []
+    evidence += [cite(exit, "An exit with no reason given") for exit in exits[:1]]
+    evidence += cite_unique(run.coverage.strays, most=2)
+    evidence += (
+        [cite(last, "Its last progress" if run.work.halt else "Where its output ends")] if last and not errors else []
+    )
+    return Wording(
+        summary=summary,
+        detail=""
+        if errors or exits
+        else "A silent hang looks like this, and so does a job that is still running or an excerpt."
+        * (not ending.quiet),
+        evidence=evidence,
+        advice=advice,
+        comparison=stacks_side_by_side(analysis, cause.suspects),
+    )

@@ -1,0 +1,1 @@
+"""Ranks that failed or were killed."""

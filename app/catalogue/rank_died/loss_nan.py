@@ -1,0 +1,30 @@
+from app.analysis import Analysis
+from app.analysis.model import Cause
+from app.catalogue.advice import fix, learn
+from app.catalogue.entry import Wording, cite, entry
+
+
+@entry("loss-nan", "The loss went NaN", "rank died", "fix-code", words_notes=True)
+def loss_nan(cause: Cause, analysis: Analysis) -> Wording:
+    """The loss or a gradient stopped being finite, and never recovered.
+
+    A few NaN steps that a loss scaler skips are a note. Where the script raises an exception over it, that exception
+    is the verdict and this stands beside it.
+    """
+    seen = analysis.run.facts.tagged("loss-nan")
+    has_recovered = all(fact in analysis.states.outlived for fact in seen)
+    first = seen[0].line.round
+    step = f" at step {first.count:,}" if first and first.loop.gives_step else ""
+    return Wording(
+        summary=f"The loss {'was NaN for a while' if has_recovered else 'went NaN'}{step}",
+        detail="" if has_recovered else "Whatever was trained or saved after that is worthless.",
+        evidence=[cite(seen)],
+        advice=[
+            fix(
+                "Resume from the last checkpoint before it, with a lower learning rate or gradient clipping, "
+                "and bf16 in place of fp16."
+            ),
+            learn("If it returns at the same step, look at that batch; if on the same GPU, suspect the hardware."),
+        ],
+        why_not_cause="The loss became finite again." if has_recovered else "A NaN ends no job by itself.",
+    )

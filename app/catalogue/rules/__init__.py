@@ -1,1 +1,0 @@
-"""One module per catalogue entry. They are found by being here."""

@@ -1,0 +1,1 @@
+"""Ranks that could not reach each other."""

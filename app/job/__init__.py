@@ -1,0 +1,25 @@
+"""Builds the job from its lines and facts, once. It knows no producer's wording."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from app.job.clock import set_times
+from app.job.run import Run
+from app.job.runs import split_runs
+from parsers.facts import Fact
+from parsers.lines import Line
+
+
+@dataclass(frozen=True)
+class Job:
+    runs: Sequence[Run]  # In order.
+    year_known: bool
+
+
+def job_of(lines: Sequence[Line], facts: Sequence[Fact], exit_code: int | None, is_partial: bool) -> Job:
+    year_known = set_times(lines)
+    parts = split_runs(lines, facts) or [([], [])]
+    runs: list[Run] = []
+    for part in parts:
+        runs.append(Run(*part, runs[-1] if runs else None, exit_code if part is parts[-1] else None, is_partial))
+    return Job(runs, year_known)

@@ -1,0 +1,161 @@
+"""Whether the job went on after an error or a timeout. Ranks move together, so two more rounds mean that it did."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal
+
+from app.job.clock import before, is_dated
+from app.job.loops import round_of
+from app.job.process import Process
+from parsers.facts import Error, Exit, Fact, Position, Trouble, Wait
+from parsers.lines import Line
+
+if TYPE_CHECKING:
+    from app.job.run import Run
+
+Sequel = Literal["training", "start-up", "finish"]
+_FATAL = ("uncaught", "top-level")
+_BUFFER_BYTES = 8192
+
+
+class Halt:
+    def __init__(self, run: "Run") -> None:
+        self._run = run
+        self._last_rounds: dict[Process | None, list[Line]] = {}
+        self._last_troubles = {run.process_of(t): t for t in run.facts(Trouble) if t.handling != "mentioned"}
+
+    def outlived(self, trouble: Trouble) -> Sequel | None:
+        """What the job is shown to have done afterwards, if anything."""
+        rounds = self._rounds_of(self._run.process_of(trouble))
+        if (
+            len(rounds) == 2
+            and all(before(trouble.line, line) for line in rounds)
+            and not self._may_be_flushed(trouble, rounds)
+        ):
+            return "training"
+        if trouble.handling == "uncaught" or trouble.threatens == "results" or trouble.by == "scheduler":
+            return None
+        if self._started_after(trouble):
+            return "start-up"
+        ending = self._run.ending
+        if ending.bad_exits or self._run.exit_code:
+            return None
+        if ending.clean_exit or self._run.exit_code == 0:
+            return "finish"
+        finish = ending.finish
+        if finish is None or before(finish, trouble.line):
+            return None
+        # A batch script goes on to print "done" whatever became of the training before it.
+        is_grave = trouble.handling == "top-level" or (isinstance(trouble, Wait) and trouble.handling != "mentioned")
+        own = [mark for mark in self._run.process_of(trouble).marks("finish") if before(trouble.line, mark.line)]
+        is_its_own = any(not mark.is_vague or self._run.worker_of(mark.line) for mark in own)
+        return "finish" if is_its_own or not is_grave else None
+
+    def is_after(self, line: Line) -> bool:
+        """It is shown to follow the last round; or there were no rounds."""
+        halt = self._run.work.halt
+        return halt is None or before(halt, line)
+
+    def is_long_after(self, line: Line) -> bool:
+        """By then the job had already missed a round."""
+        work = self._run.work
+        if not (work.halt and work.halt.time and line.earliest) or work.pace is None:
+            return False
+        return line.earliest - work.halt.time > max(2 * work.pace, work.longest_pause) + 10
+
+    def _rounds_of(self, author: Process) -> list[Line]:
+        """Its last two rounds, or the job's. One proves little: peers may be a step ahead, and a bar redraws itself."""
+        process = author if author.kind == "worker" and author.rounds else None
+        if process not in self._last_rounds:
+            training = self._run.work.training
+            rounds = process.rounds if process else training.own_rounds if training else []
+            earlier = next(
+                (line for line in reversed(rounds) if round_of(line).count != round_of(rounds[-1]).count), None
+            )
+            self._last_rounds[process] = ([earlier] if earlier else []) + rounds[-1:]
+        return self._last_rounds[process]
+
+    def _may_be_flushed(self, trouble: Trouble, rounds: list[Line]) -> bool:
+        """A dying process writes out its buffered output below its error. A logger, which gives times, buffers none."""
+        process, ending = self._run.process_of(trouble), self._run.ending
+        if is_dated(trouble.line, rounds[0]) or trouble.handling in ("caught", "mentioned") or self._lived_on(trouble):
+            return False
+        is_untimed, is_fatal = rounds[0].time is None, trouble.handling in _FATAL
+        if process.kind == "worker":
+            explains_an_exit = is_fatal and process.died and bool(process.exit and process.exit.code)
+        else:
+            explains_an_exit = is_fatal and trouble is self._last_fatal and self._has_unexplained_exit
+        if trouble.handling == "uncaught":
+            was_alive = not is_untimed and (ending.worked_to_the_end or (process.signalled and not process.died))
+            return explains_an_exit or not was_alive
+        is_last_word = (
+            process.died
+            or (isinstance(trouble, Wait) and not ending.finish)
+            or (is_fatal and not self._ended_otherwise)
+        )
+        return (explains_an_exit and is_untimed) or (
+            (explains_an_exit or (is_untimed and is_last_word)) and self._fits_a_buffer(trouble.line)
+        )
+
+    def _lived_on(self, trouble: Trouble) -> bool:
+        """The same rank went on to finish, or to fail or wait in another way."""
+        process = self._run.process_of(trouble)
+        if process.kind != "worker":
+            return False
+        last = self._last_troubles.get(process, trouble)
+        later: list[Fact] = [*process.marks("finish"), *process.all(Position)]
+        later += [last] * (last.line.time is not None or (bool(last.chain) and bool(trouble.chain)))
+        signs = (fact.line for fact in later if fact.line.number and before(trouble.line, fact.line))
+        return any(not process.rounds or not before(sign, process.rounds[-1]) for sign in signs)
+
+    def _fits_a_buffer(self, line: Line) -> bool:
+        rounds = self._run.work.training.own_rounds if self._run.work.training else []
+        size = 0
+        for later in reversed(rounds):
+            if size > _BUFFER_BYTES * max(self._run.world.size or 0, 2) or not before(line, later):
+                return size <= _BUFFER_BYTES * max(self._run.world.size or 0, 2)
+            size += later.weight * len(later.body)
+        return True
+
+    @cached_property
+    def _last_fatal(self) -> Trouble | None:
+        return next(
+            (error for error in reversed(self._run.facts(Error)) if error.handling in _FATAL and error.by == "worker"),
+            None,
+        )
+
+    @cached_property
+    def _ended_otherwise(self) -> bool:
+        run = self._run
+        told = any(t.handling == "uncaught" or (isinstance(t, Wait) and t.ended) for t in run.facts(Trouble))
+        return told or bool(run.ending.finish or run.ending.stops or any(exit.signal for exit in run.ending.bad_exits))
+
+    @cached_property
+    def _has_unexplained_exit(self) -> bool:
+        """An exit code comes with a traceback."""
+        exits: list[Exit] = [exit for exit in self._run.ending.bad_exits if exit.code]
+        processes = [self._run.process_of(exit) for exit in exits]
+        return any(p not in self._last_troubles if p.kind == "worker" else not self._ended_otherwise for p in processes)
+
+    def _started_after(self, trouble: Trouble) -> bool:
+        """The ranks passed a step of their start-up that it would have kept them from."""
+        if trouble.threatens == "connecting":
+            return self._run.has_connected and not before(self._last_sign_of_life, trouble.line)
+        if trouble.threatens == "joining" and (trouble.handling != "top-level" or trouble.by != "worker"):
+            return self._run.has_met and not before(self._last_sign_of_life, trouble.line)
+        is_anonymous = self._run.process_of(trouble).kind != "worker"
+        return (
+            isinstance(trouble, Error)
+            and not trouble.is_external
+            and any(before(trouble.line, line) for line in self._milestones[: 1 + is_anonymous] if line)
+        )
+
+    @cached_property
+    def _milestones(self) -> list[Line | None]:
+        """Where all ranks had connected, and where the first of a full roll call answered."""
+        world = self._run.world
+        connected = next((mark.line for mark in self._run.facts.tagged("connected")), None)
+        return [connected, world.roll_call[0].line if world.roll_call and not world.never_claimed else None]
+
+    @cached_property
+    def _last_sign_of_life(self) -> Line:
+        return max(self._run.signs_of_meeting, key=lambda line: (line.earliest or 0, line.position))

@@ -1,0 +1,71 @@
+"""A stack's frames: whose code each one is, and whether it is a call that waits for peers."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+BACKWARD = "the backward pass"
+_SYNCHRONISING = {"backward": BACKWARD, "synchronize": "synchronize"}
+_DISTRIBUTED_CALL = "a distributed call"
+
+_LIBRARY = re.compile(
+    r"(?:site|dist)-packages/|/lib/python\d|^<|^(?:torch|lightning|pytorch_lightning|deepspeed|accelerate|tqdm|multiprocessing|"
+    r"concurrent|logging)/|^(?:threading|queue|selectors|socket|ssl|subprocess|runpy|contextlib)\.py"
+)
+_DISTRIBUTED = re.compile(r"torch/(?:distributed/(?!elastic|run|launch)|nn/parallel/)")
+_COLLECTIVE = re.compile(
+    r"all_?reduce|all_?gather|reduce_scatter|all_?to_?all|monitored_barrier|barrier|broadcast|gather|scatter|reduce|recv|send"
+    r"|init_process_group|destroy_process_group|new_group|verify_param"
+)
+
+
+class Frame(NamedTuple):
+    file: str
+    line: int
+    function: str
+    owner: Literal["user", "library", "loader", "torch", "glue"]
+    collective: str = ""
+    may_wait: str = ""  # A call that waits for collectives if any are in flight.
+
+    def __str__(self) -> str:
+        return f"{self.function} ({self.file.rpartition('/')[2]}:{self.line})"
+
+
+@lru_cache(maxsize=4096)
+def frame(file: str, line: int, function: str) -> Frame:
+    if "torch/" not in file:
+        is_glue = file.startswith("<") or "contextlib" in file
+        return Frame(file, line, function, "glue" if is_glue else "library" if _LIBRARY.search(file) else "user")
+    name, is_distributed = function.rpartition(".")[2], _DISTRIBUTED.search(file)
+    match = _COLLECTIVE.search(function) if is_distributed else None
+    collective = "" if match is None else "DDP's constructor" if match[0] == "verify_param" else match[0]
+    may_wait = _SYNCHRONISING.get(name, _DISTRIBUTED_CALL if is_distributed and name != "wrapper" else "")
+    return Frame(file, line, function, "loader" if "utils/data/" in file else "torch", collective, may_wait)
+
+
+def user_frame(frames: Sequence[Frame]) -> Frame | None:
+    """The innermost frame outside installed libraries; or else outside PyTorch."""
+    return next((frame for owner in ("user", "library") for frame in frames if frame.owner == owner), None)
+
+
+def collective_in(frames: Sequence[Frame]) -> str:
+    """The collective in which the innermost frames stand."""
+    return next((frame.collective for frame in _inside_torch(frames) if frame.collective), "")
+
+
+def blocking_call(frames: Sequence[Frame]) -> str:
+    """The collective, or the call that waits for one, in which the innermost frames stand."""
+    return collective_in(frames) or next((frame.may_wait for frame in _inside_torch(frames) if frame.may_wait), "")
+
+
+def _inside_torch(frames: Sequence[Frame]) -> Sequence[Frame]:
+    return frames[: next((depth for depth, f in enumerate(frames) if f.owner in ("user", "library")), len(frames))]
+
+
+def call_site(frames: Sequence[Frame]) -> tuple[tuple[str, int], ...]:
+    """Equal for processes that stand at the same place in the user's code, however it is installed on each host."""
+    own = [frame for frame in frames if frame.owner == "user"]
+    # Where all of the job is a library, the calls that lead into PyTorch are what differs.
+    outer = own if len(own) > 1 else [frame for frame in frames if frame.owner in ("user", "library")]
+    return tuple((frame.file.rpartition("/")[2], frame.line) for frame in outer)

@@ -1,0 +1,1 @@
+"""What starts and ends a job: launchers, schedulers and `ranklane run`."""

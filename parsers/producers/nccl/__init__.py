@@ -1,0 +1,1 @@
+"""NCCL: its INFO and WARN lines, and its RAS reports."""

@@ -1,0 +1,75 @@
+"""NCCL's INFO lines: how large its communicators are, and what it chose."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from parsers.facts import Fact, Identity, Mark, Membership, Setting
+from parsers.pattern import Pattern, RegexAnchor
+
+_LONGEST_RING_SHOWN = 20
+
+
+def _ring(ranks: Sequence[int], **fields: Any) -> Iterator[Membership]:
+    if len(ranks) < _LONGEST_RING_SHOWN:
+        yield Membership(group_size=len(ranks), **fields)
+
+
+def _version(version: str, cuda: str = "", **fields: Any) -> Iterator[Fact]:
+    yield Setting(tag="version", name="NCCL", value=version, **fields)
+    yield Mark(kind="joined", **fields)
+    if cuda:
+        yield Setting(tag="version", name="CUDA", value=cuda, **fields)
+
+
+def _bootstrap(interface: str, address: str, **fields: Any) -> Iterator[Fact]:
+    yield Identity(address=address, **fields)
+    if re.match(r"lo$|docker|veth|virbr", interface):
+        yield Setting(tag="private-interface", name="interface", value=interface, **fields)
+
+
+PATTERNS = [
+    Pattern(
+        Membership,
+        [" rank 0 nRanks "],
+        r"rank 0 nRanks (?P<group_size>\d+) nNodes",
+        {"NCCL INFO comm 0x55a1 rank 0 nRanks 16 nNodes 2 localRanks 8 localRank 0 MNNVL 0": {"group_size": 16}},
+        numbered=True,
+    ),
+    Pattern(
+        _ring,
+        [RegexAnchor(r"Channel 00/\d\d : ")],
+        r"Channel 00/\d\d :(?P<ranks>(?: +\d+)+)$",
+        {"NCCL INFO Channel 00/02 :    0   1   2   3": {"group_size": 4}},
+        numbered=True,
+    ),
+    Pattern(
+        _version,
+        ["NCCL version 2", "RCCL version", "using nccl=="],
+        r"(?:[NR]CCL version:? (?:: )?|using nccl==)(?P<version>2\.\d+\.\d+)(?:\+cuda(?P<cuda>\d+\.\d+))?",
+        {"NCCL version 2.21.5+cuda12.4": {"name": "CUDA", "value": "12.4"}, "RCCL version : 2.20.5-HEAD": {"value": "2.20.5"}},
+        numbered=True,
+    ),
+    Pattern(
+        _bootstrap,
+        ["Bootstrap : Using", "Bootstrap: Using"],
+        r"Bootstrap ?: Using (?:\[0\])?(?P<interface>[\w.@-]+):(?P<address>[\da-f.:]+)",
+        {"NCCL INFO Bootstrap : Using [0]eno2:10.1.0.5<0>": {"address": "10.1.0.5"}},
+    ),
+    Pattern(partial(Setting, name="network"), ["NCCL INFO Using network"], r"Using network (?P<value>\w[\w ]{0,40})", {"NCCL INFO Using network AWS Libfabric": {"value": "AWS Libfabric"}}),
+    Pattern(
+        partial(Setting, name="InfiniBand"),
+        ["NET/IB : Using [0]", "NET/IB : Unable to open device"],
+        r"NET/IB : Using \[0\]\S+|NET/IB : Unable to open device \S+",
+        {"NCCL INFO NET/IB : Using [0]mlx5_0:1/IB [RO]; OOB eth0:10.0.0.1<0>": {}},
+        near_misses=["NCCL INFO NET/IB : Using [RO]; OOB eth0:10.0.0.1<0>"],
+    ),
+    Pattern(
+        partial(Setting, tag="variable"),
+        ["set by environment to", "NCCL_IB_HCA set to"],
+        r"(?P<name>[NR]CCL_\w+) set (?:by environment )?to (?P<value>.{0,200}?)\.?(?: \[repeated .*)?$",
+        {"NCCL INFO NCCL_IB_DISABLE set by environment to 1.": {"name": "NCCL_IB_DISABLE", "value": "1"}},
+        numbered=True,
+    ),
+]  # fmt: skip

@@ -1,0 +1,1 @@
+"""Frameworks, and the words that scripts often use."""

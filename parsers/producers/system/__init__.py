@@ -1,0 +1,1 @@
+"""What lies beneath a job: Python, CUDA, the host and its kernel."""

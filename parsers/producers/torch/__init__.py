@@ -1,0 +1,1 @@
+"""PyTorch: its process groups, store, checks and Flight Recorder."""
