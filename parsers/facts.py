@@ -102,6 +102,11 @@ class Wait(Trouble):
     others_agree: bool = False  # With `peer`: only a member that differs from it reports a mismatch.
 
     @property
+    def gave_up(self) -> bool:
+        """It ended for a reason that it gives itself."""
+        return self.ended not in (None, "abort") and self.handling != "mentioned"
+
+    @property
     def is_p2p(self) -> bool:
         return self.operation in ("send", "recv", "coalesced")
 
@@ -176,6 +181,11 @@ class Exit(Fact):
     @property
     def is_clean(self) -> bool:
         return self.code == 0
+
+    @property
+    def is_wordless(self) -> bool:
+        """An exit code or an abort: a rank's own error ends it so, and so does a wait that fails."""
+        return self.signal in (None, SIGABRT)
 
     @property
     def is_stop(self) -> bool:

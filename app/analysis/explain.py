@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from app.analysis import Analysis
-from app.analysis.model import Node
+from app.analysis.model import Node, Proof
 from app.job.index import group_by
 from app.job.process import Process
 from app.wording import counted, duration, rank_ranges
@@ -27,7 +27,7 @@ def explanation(analysis: Analysis) -> Iterator[str]:
         yield f"  {_who([state.process for state in alike])}: {first.state}{shown}"
     yield "edges:"
     for edge in analysis.graph.edges:
-        yield f"  {_node(edge.cause)} {edge.relation} {_node(edge.effect)}{'' if edge.is_shown else ', inferred'}"
+        yield f"  {_node(edge.cause)} {edge.relation} {_node(edge.effect)}{'' if edge.cause.proof == Proof.SHOWN else ', inferred'}"
     yield "roots and the rest:"
     for cause in analysis.causes:
         remark = cause.reason or f"{cause.confidence} confidence" * (cause.role == "cause")

@@ -57,7 +57,11 @@ class Holders:
         yield [cycle] if cycle and cycle.proof == Proof.SHOWN else []
         yield self._behind()
         # What follows a timeout may be that rank's end, and an exit that names no rank is any rank's.
-        yield [n for n in failures if n.proof < Proof.LEAD and n.line and not self._states.follows_a_timeout(n.line)]
+        yield [
+            n
+            for n in failures
+            if n.proof < Proof.LEAD and n.line and not self._states.teardown.follows_a_timeout(n.line)
+        ]
         yield [cycle] if cycle else []
         yield self._silent()
         yield exit_hang

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Literal
 
 from app.job.process import Process
-from parsers.facts import SIGABRT, Error, Exit, Fact, Wait
+from parsers.facts import Error, Exit, Fact, Wait
 from parsers.lines import Line
 
 State = Literal["waiting", "failed", "died", "left", "behind", "stopped", "unseen"]
@@ -108,8 +108,10 @@ OWN_WEIGHT = 4
 
 def _weight(fact: Fact) -> int:
     if isinstance(fact, Exit):
-        return OWN_WEIGHT if fact.signal not in (None, SIGABRT) else 0
-    return min(fact.precision + 1, OWN_WEIGHT - 1) if isinstance(fact, Error) and fact.is_echo else OWN_WEIGHT
+        return 0 if fact.is_wordless else OWN_WEIGHT
+    if isinstance(fact, Error) and fact.is_echo:
+        return 1 + (fact.precision > 0) + (fact.precision > 1 and bool(fact.tag))
+    return OWN_WEIGHT
 
 
 @dataclass(frozen=True)
@@ -117,7 +119,6 @@ class Edge:
     cause: Node
     relation: Relation
     effect: Node
-    is_shown: bool
 
 
 @dataclass(eq=False)

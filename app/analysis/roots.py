@@ -75,6 +75,10 @@ def _blamed(run: Run, states: States, graph: Graph, node: Node) -> Cause:
         _blame_the_failed(run, states, cause, workers)
     if node.proof >= Proof.UNSEEN and not cause.culprits:
         cause.suspects = cause.suspects or graph.holders.suspects or list(run.coverage.strays)
+    if node.kind == "lead" and any(
+        isinstance(e, Error) and e.tag and (e.chain or e.threatens == "results") for e in node.facts
+    ):
+        cause.confidence = "medium"  # It says plainly what went wrong, if not what became of the job.
     if node.kind == "silent" and not run.coverage.has_start:
         cause.confidence = "low"
     return cause
@@ -124,7 +128,7 @@ def _blame_the_failed(run: Run, states: States, cause: Cause, workers: Sequence[
 
 def _is_everyone(run: Run, states: States, failed: Sequence[Process]) -> bool:
     """A fault on every rank blames none, and nor does one on most when the rest were stopped before they got there."""
-    total = run.world.size or len(run.by_rank)
+    total = run.world.size or max(run.by_rank, default=0) + 1
     heard = [worker for worker in run.workers if worker.was_heard_of]
     # Where a launcher or a roll call accounts for every rank in the logs, the other nodes' logs are missing.
     whole_nodes = all(w.exit or w.signalled or any(i.rank is not None for i in w.all(Identity)) for w in heard)

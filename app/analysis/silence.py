@@ -26,9 +26,7 @@ def silent_among(run: Run, operations: Sequence[Operation], unseen: Sequence[Pro
         return [] if is_first_log_missing else gaps
     if all(waiter.wait.is_announced for waiter in waiters):
         # A rank from which the upload has nothing may have printed its line elsewhere.
-        is_heard = (
-            all(p.lines or p.signalled for p in unseen) or len({w.wait.line.file for w in waiters}) == len(unseen) == 1
-        )
+        is_heard = all(p.was_heard_of for p in unseen) or len({w.wait.line.file for w in waiters}) == len(unseen) == 1
         return list(unseen) if is_heard and len(unseen) <= len(waiters) else []
     if "timeout" not in endings:
         gone = [process for process in unseen if not process.signalled]

@@ -3,19 +3,49 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from app.analysis.model import ProcessState
 from app.job.clock import before
 from app.job.index import group_by
 from app.job.process import Process
 from app.job.run import Run
-from parsers.facts import Exit, Position, Stack, Wait
+from parsers.facts import Exit, Position, Stack, Trouble, Wait
 from parsers.frames import blocking_call, call_site, user_frame
 from parsers.lines import Line
 
 
-def reported_wait(process: Process, waits: Sequence[Wait]) -> Wait | None:
+class Waits:
+    def __init__(self, run: Run, troubles: Mapping[Process, Sequence[Trouble]]) -> None:
+        every = [trouble for own in troubles.values() for trouble in own if trouble.handling != "mentioned"]
+        # With no error to account for it, a wait that was aborted had timed out.
+        self._aborts_are_timeouts = not any(map(_may_abort_a_wait, every))
+        has_exited = run.ending.clean_exit is not None or run.exit_code == 0
+        self.stacks = {} if has_exited else _current_stacks(run)
+        self.of: dict[Process, Wait] = {}
+        for worker in () if has_exited and not every else run.workers:
+            if wait := _reported(worker, [wait for wait in troubles.get(worker, ()) if isinstance(wait, Wait)]):
+                self.of[worker] = self._ended(wait)
+        may_be_hung = not (run.ending.stops or run.ending.finish or has_exited) or run.ending.quiet or self.of
+        for process, wait in (*(_in_counts(run) if may_be_hung else ()), *_in_stacks(self.stacks)):
+            known = self.of.setdefault(process, wait)
+            self.of[process] = known if known.frames else replace(known, frames=wait.frames)
+        unowned = [wait for wait in every if isinstance(wait, Wait) and run.process_of(wait).kind != "worker"]
+        unowned = [wait for wait in unowned if wait.ended != "abort"] or ([] if self.of else unowned)
+        self.anonymous = [ProcessState(run.process_of(wait), "waiting", self._ended(wait)) for wait in unowned]
+
+    def _ended(self, wait: Wait) -> Wait:
+        return replace(wait, ended="timeout") if wait.ended == "abort" and self._aborts_are_timeouts else wait
+
+
+def _may_abort_a_wait(trouble: Trouble) -> bool:
+    if isinstance(trouble, Wait):
+        return trouble.ended == "lost-peer"
+    return trouble.handling != "caught" and trouble.tag != "rank-crashed" and trouble.by == "worker"
+
+
+def _reported(process: Process, waits: Sequence[Wait]) -> Wait | None:
     """A dump is the most exact; a log knows when the process gave up; and one line may name the group for another."""
     own = [wait for wait in waits if wait.handling != "mentioned"]
-    given_up = [wait for wait in own if wait.ended not in (None, "abort")] or [wait for wait in own if wait.ended]
+    given_up = [wait for wait in own if wait.gave_up] or [wait for wait in own if wait.ended]
     logged = given_up[0] if given_up else None
     if logged:
         logged = next((w for w in given_up if w.ended == logged.ended and w.operation and w.sequence), logged)
@@ -51,7 +81,7 @@ def is_stale(process: Process, logged: Wait) -> bool:
     return newest is not None and not logged.is_p2p and (logged.sequence or 0) > newest + 1
 
 
-def current_stacks(run: Run) -> dict[Process, Stack]:
+def _current_stacks(run: Run) -> dict[Process, Stack]:
     """Each worker's last, but not one printed as it crashed, as it was being stopped at work, or before more work."""
     stacks = {run.process_of(stack): stack for stack in run.facts(Stack)}
     stop, halt = next(iter(run.ending.stops), None), run.work.halt
@@ -74,7 +104,7 @@ def stack_line(stack: Stack) -> Line:
     return stack.lines[stack.frames.index(frame) if frame else 0]
 
 
-def waits_in_stacks(stacks: Mapping[Process, Stack]) -> Iterator[tuple[Process, Wait]]:
+def _in_stacks(stacks: Mapping[Process, Stack]) -> Iterator[tuple[Process, Wait]]:
     """NCCL's calls return at once, so a waiting rank often stands in no collective: it stands where many others do."""
     places = group_by(stacks, lambda process: call_site(stacks[process].frames))
     any_call = any(blocking_call(stacks[place[0]].frames) for place in places)
@@ -89,7 +119,7 @@ def waits_in_stacks(stacks: Mapping[Process, Stack]) -> Iterator[tuple[Process, 
                 yield process, Wait(line=stack_line(stack), tag="stack", operation=call, frames=stack.frames)
 
 
-def waits_in_counts(run: Run) -> Iterator[tuple[Process, Wait]]:
+def _in_counts(run: Run) -> Iterator[tuple[Process, Wait]]:
     """Where only calls are counted, those that made more than the fewest wait in the first that some have not made."""
     counted = (
         p

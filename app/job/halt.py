@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 Sequel = Literal["training", "start-up", "finish"]
 _FATAL = ("uncaught", "top-level")
 _BUFFER_BYTES = 8192
+_SECONDS_TO_FAIL = 10
 
 
 class Halt:
@@ -25,7 +26,8 @@ class Halt:
 
     def outlived(self, trouble: Trouble) -> Sequel | None:
         """What the job is shown to have done afterwards, if anything."""
-        rounds = self._rounds_of(self._run.process_of(trouble))
+        # A kernel's times drift, so they are held against the job's with more leeway elsewhere.
+        rounds = [] if trouble.by == "system" else self._rounds_of(self._run.process_of(trouble))
         if (
             len(rounds) == 2
             and all(before(trouble.line, line) for line in rounds)
@@ -55,12 +57,12 @@ class Halt:
         halt = self._run.work.halt
         return halt is None or before(halt, line)
 
-    def is_long_after(self, line: Line) -> bool:
-        """By then the job had already missed a round."""
+    def was_missed_by(self, time: float | None) -> bool | None:
+        """Whether the job had already missed a round by then. None where that cannot be told."""
         work = self._run.work
-        if not (work.halt and work.halt.time and line.earliest) or work.pace is None:
-            return False
-        return line.earliest - work.halt.time > max(2 * work.pace, work.longest_pause) + 10
+        if not (work.halt and work.halt.time and time) or work.pace is None:
+            return None
+        return time - work.halt.time > max(2 * work.pace, work.longest_pause) + _SECONDS_TO_FAIL
 
     def _rounds_of(self, author: Process) -> list[Line]:
         """Its last two rounds, or the job's. One proves little: peers may be a step ahead, and a bar redraws itself."""
@@ -77,6 +79,13 @@ class Halt:
     def _may_be_flushed(self, trouble: Trouble, rounds: list[Line]) -> bool:
         """A dying process writes out its buffered output below its error. A logger, which gives times, buffers none."""
         process, ending = self._run.process_of(trouble), self._run.ending
+        if (
+            process.kind == "worker"
+            and process.died
+            and isinstance(trouble, Wait)
+            and trouble.line.file != rounds[0].file
+        ):
+            return not process.rounds  # Its own end outweighs another host's clock.
         if is_dated(trouble.line, rounds[0]) or trouble.handling in ("caught", "mentioned") or self._lived_on(trouble):
             return False
         is_untimed, is_fatal = rounds[0].time is None, trouble.handling in _FATAL

@@ -96,8 +96,11 @@ class Work:
     @cached_property
     def step(self) -> int | None:
         """Other lines may give the same counter, and later than the loop's own last round."""
-        if not (self.training and self.training.loop.gives_step):
+        if self.training is None:
             return None
+        if not self.training.loop.gives_step:  # Its losses may come without a counter, beside a bar that has one.
+            beside = (p for p in self.phases if p.loop.gives_step and not before(p.last, self.training.rounds[0]))
+            return next((round_of(phase.last).count for phase in beside), None)
         last = round_of(self.training.last)
         later = (round_of(phase.last) for phase in self.phases if not before(phase.last, self.training.last))
         stride = max((round_of(b).count - round_of(a).count for a, b in pairwise(self.training.own_rounds)), default=0)

@@ -15,6 +15,7 @@ _BAR = re.compile(
     r"|[━╸╺][━╸╺ ]* (?P<rich_count>\d{1,12})/(?P<rich_total>\d{1,12}) \d+:\d\d.{0,40}?it/s(?P<rich_postfix>.*)"
 )
 _DECIMAL = re.compile(r"\d\.\d|\bnan\b")
+_LAST_EPOCH = re.compile(r"\b(\d+) ?/ ?\1\b(?![-/])")
 _LONGEST_BAR = 600
 
 
@@ -32,8 +33,11 @@ def read_bars(lines: Sequence[Line]) -> list[Line]:
     for (template, total), drawings in bars.items():
         counts = [int(match["count"] or match["open_count"] or match["rich_count"]) for _, match in drawings]
         loop = _loop(template.lower(), drawings, counts, losses)
-        for (line, _), count in zip(drawings, counts, strict=True):
-            line.round = Round(loop, count, total == str(count), int(total) if total else None) if count else None
+        for (line, match), count in zip(drawings, counts, strict=True):
+            is_last = total == str(count) and (
+                not loop.is_nested or bool(_LAST_EPOCH.search(line.body, 0, match.start()))
+            )
+            line.round = Round(loop, count, is_last, int(total) if total else None) if count else None
     return others
 
 

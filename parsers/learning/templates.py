@@ -70,7 +70,9 @@ class Column:
         """The constant right after it, as in 3/8 or 3 of 8."""
         following = next(iter(self.table.columns[self.index + 1 :]), None)
         if following and _OUT_OF.fullmatch(self.after) and self.integers and following.integers:
-            is_constant = "/" in self.after or len(set(following.integers)) == 1
+            is_constant = (
+                "/" in self.after or " of " in self.after or len(set(following.integers)) == 1 < len(set(self.integers))
+            )
             return following if is_constant and all(map(int.__le__, self.integers, following.integers)) else None
         return None
 

@@ -15,6 +15,7 @@ EVENT_ROWS = 40_000  # Up to this many rows with an anchor, none is folded,
 SCRIPT_ROWS = 12_000  # and up to this many of a script's other lines.
 MOST_ROWS = 400_000  # Of those that name processes, beyond what each speaker is allowed.
 _ROWS_PER_SPEAKER = 16
+_USUAL_BYTES = 300
 _TEMPLATES = 24_000  # The speakers share them,
 _TEMPLATES_PER_SPEAKER = range(4, 1500)  # within these bounds.
 _ROWS_BETWEEN_FOLDS = 150_000
@@ -46,8 +47,9 @@ class RowBuffer:
 def fold_bulk(rows: pl.DataFrame) -> pl.DataFrame:
     """The lines without an anchor. Of NCCL's chatter, each speaker's first and last are enough."""
     own, nccl = rows.filter(pl.col("kind") == SCRIPT), rows.filter(pl.col("kind") != SCRIPT)
-    if own.height > SCRIPT_ROWS:
-        own = _thinned(_with_few_templates(own), _key(*_SPEAKER, "topic"), SCRIPT_ROWS, least=3)
+    share = min(1, _USUAL_BYTES * own.height / max(int(own["bytes"].sum()), 1))  # Fewer are kept of very long lines.
+    if own.height > SCRIPT_ROWS * share:
+        own = _thinned(_with_few_templates(own, share), _key(*_SPEAKER, "topic"), int(SCRIPT_ROWS * share), least=3)
     return own.merge_sorted(_thinned(nccl, _key(*_SPEAKER, "kind", "topic"), 0), "position")
 
 
@@ -73,12 +75,12 @@ def _key(*columns: str) -> pl.Expr:
     return key
 
 
-def _with_few_templates(rows: pl.DataFrame) -> pl.DataFrame:
+def _with_few_templates(rows: pl.DataFrame, share: float) -> pl.DataFrame:
     """Leaves each speaker its commonest, first and latest templates, and makes one of all the rest."""
     keyed = rows.select("position", _WEIGHT, speaker=_key(*_SPEAKER), key=_key(*_SPEAKER, "topic"))
     templates = keyed.group_by("key").agg(pl.col("speaker").first(), _WEIGHT.sum(), pl.col("position").last())
     counts = templates["speaker"].unique_counts()
-    most = min(max(_TEMPLATES // len(counts), _TEMPLATES_PER_SPEAKER.start), _TEMPLATES_PER_SPEAKER.stop)
+    most = min(max(int(_TEMPLATES * share) // len(counts), _TEMPLATES_PER_SPEAKER.start), _TEMPLATES_PER_SPEAKER.stop)
     if not counts.gt(most + 1).any():
         return rows
 

@@ -58,6 +58,7 @@ def summarise(block: list[Piece], anchors: Anchors) -> Summary:
         pattern=pl.zeros(frame.height, pl.UInt16, eager=True).scatter(hits.rows, hits.patterns + 1),
         numbered=marked(anchors.rows_with(hits, "numbered")),
         blurred=False,
+        bytes=text.str.len_bytes().cast(pl.UInt64),
     )
     # The line after one that may be wrapped is kept too. Before the block's first line there may have been such a one.
     followers = (anchors.rows_with(hits, "cut_short") + 1).append(pl.Series([0], dtype=hits.rows.dtype))

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from parsers.facts import Fact, Identity, Mark, Membership, Position, Setting, Wait
 from parsers.lines import Line
@@ -90,7 +91,7 @@ def _counts(parts: Sequence[Communicator], lines: Sequence[Line]) -> Iterator[Fa
                 last[init] = line, match
     yield from (Membership(line=line, group_size=size) for size, line in sizes.items() if size)
     for init, (line, match) in last.items():
-        where = {
+        where: dict[str, Any] = {
             "line": line,
             "highlight": match.span(1),
             "tag": "calls",
@@ -102,8 +103,8 @@ def _counts(parts: Sequence[Communicator], lines: Sequence[Line]) -> Iterator[Fa
             operation=operation_name(match[1]),
             size=f"{int(match[2]):,} elements of type {match[3]}",
             **where,
-        )  # type: ignore[arg-type]
-        yield Position(queued=counts[init], is_steady=False, calls={counts[init]: call}, **where)  # type: ignore[arg-type]
+        )
+        yield Position(queued=counts[init], is_steady=False, calls={counts[init]: call}, **where)
 
 
 PATTERNS = [

@@ -22,7 +22,7 @@ def _loader_died(how: str = "", **fields: Any) -> Error:
     return Error(
         tag="dataloader-worker-died",
         precision=0 if was_ended else 1,
-        is_echo=was_ended or how == "exited unexpectedly",
+        is_echo=was_ended,
         **fields,
     )
 

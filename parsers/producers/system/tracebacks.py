@@ -194,9 +194,10 @@ def _unknown(part: TracebackPart, frames: Sequence[Frame], in_launcher: bool) ->
         return Error(tag="distributed", precision=0, is_echo=True, **where)
     if in_launcher:
         return Error(tag="launch-failed", scope="set-up", threatens="joining", is_echo=True, **where)
+    may_have_waited = in_collective or (bool(blocking_call(frames)) and part.type == "RuntimeError")
     # An aborted collective leaves garbage behind, which the calls that send objects then try to unpickle.
     unpickles = any(each.function.endswith(("_object", "_object_list")) for each in frames)
-    is_echo = in_collective or unpickles or part.type in _BROKEN_PIPES
+    is_echo = may_have_waited or unpickles or part.type in _BROKEN_PIPES
     return Error(precision=1 if in_collective or _OF_THE_GPU.search(part.message) else 2, is_echo=is_echo, **where)
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from parsers.facts import Fact, Mark, Membership
-from parsers.lines import Line
+from parsers.lines import Line, Speaker
 
 _KERNEL = re.compile(
     r"\[ *\d+\.\d{6}\] |\[[A-Z][a-z]{2} [A-Z][a-z]{2} +\d+ [\d:]{8} \d{4}\] |[\d-]{10}T[\d:]{8},\d{6}|.{0,80} kernel: "
@@ -20,7 +20,7 @@ _LAUNCHER = re.compile(
     r"|^(?:srun|slurmstepd|pdsh@|ranklane: )|\[(?:launch|runner)\.py:\d+:"
 )
 _LIBRARY = re.compile(
-    r"frame #|Exception raised|terminate called|Extension mod|<omit|wandb: |\[[EWI]\d{0,4} [\d:. ]*\w+\.[ch]pp:\d+\]"
+    r"frame #| *[~^]{3}|Exception raised|terminate called|Extension mod|<omit|wandb: |\[[EWI]\d{0,4} [\d:. ]*\w+\.[ch]pp:\d+\]"
 )
 
 
@@ -29,19 +29,17 @@ def sort_lines(lines: Sequence[Line], facts: Sequence[Fact]) -> None:
     last_words = (fact for fact in reversed(facts) if isinstance(fact, Mark) and fact.tag == "last-words")
     winding_up = {fact.line.speaker.stream: fact.line.position for fact in last_words}
     told = {fact.line for fact in facts}
-    previous = Line(lines[0].speaker, None, 0, "") if lines else None
+    quoting: set[Speaker] = set()  # Their last line was a frame, whose source comes next.
     for line in lines:
         if line.file in system:
             line.kind = "system"
-        elif line.kind == "script":
-            body = line.body
-            if _LAUNCHER.search(body, 0, 200):
-                line.kind = "launcher"
-            elif _LIBRARY.match(body) or (
-                body.startswith("  ") and previous and previous.kind == "library" and line not in told
-            ):
-                line.kind = "library"
-        previous = line
+        elif line.kind == "script" and _LAUNCHER.search(line.body, 0, 200):
+            line.kind = "launcher"
+        elif line.kind == "script" and (
+            _LIBRARY.match(line.body) or (line.speaker in quoting and line.body.startswith("  "))
+        ):
+            line.kind = "library"
+        (quoting.add if line.kind == "library" and '", line ' in line.text else quoting.discard)(line.speaker)
     for fact in facts:
         if fact.by != "worker":
             fact.line.kind = "system" if fact.by == "system" or fact.line.file in system else "launcher"
