@@ -18,7 +18,7 @@ _ROWS_PER_SPEAKER = 16
 _USUAL_BYTES = 300
 _TEMPLATES = 24_000  # The speakers share them,
 _TEMPLATES_PER_SPEAKER = range(4, 1500)  # within these bounds.
-_ROWS_BETWEEN_FOLDS = 150_000
+_ROWS_BETWEEN_FOLDS = 60_000
 _SPEAKER = ("run", "file", "who")
 _WEIGHT = pl.col("weight")
 
@@ -46,7 +46,8 @@ class RowBuffer:
 
 def fold_bulk(rows: pl.DataFrame) -> pl.DataFrame:
     """The lines without an anchor. Of NCCL's chatter, each speaker's first and last are enough."""
-    own, nccl = rows.filter(pl.col("kind") == SCRIPT), rows.filter(pl.col("kind") != SCRIPT)
+    is_own = rows["kind"] == SCRIPT
+    own, nccl = rows.filter(is_own), rows.filter(~is_own)
     share = min(1, _USUAL_BYTES * own.height / max(int(own["bytes"].sum()), 1))  # Fewer are kept of very long lines.
     if own.height > SCRIPT_ROWS * share:
         own = _thinned(_with_few_templates(own, share), _key(*_SPEAKER, "topic"), int(SCRIPT_ROWS * share), least=3)
@@ -100,23 +101,24 @@ def _thinned(rows: pl.DataFrame, key: pl.Expr, budget: int, least: int = 2, blur
     """Keeps each key's first rows, its last, and some evenly between. A kept row takes the weight of those before it."""
     if rows.is_empty():
         return rows
-    ordered = rows.select(_WEIGHT, key=key).with_row_index("row").sort("key", maintain_order=True)
-    group = ordered["key"].rle_id()
-    counts = group.unique_counts().cast(pl.Int64)
+    groups = rows.select(key=key).with_row_index("row").group_by("key").agg("row")["row"]
+    order, counts = groups.explode(), groups.list.len().cast(pl.Int64)
+    ends = counts.cum_sum()
+    group = pl.zeros(rows.height, pl.UInt32, eager=True).scatter(ends[:-1], 1).cum_sum()
     each = least
     while each < budget and counts.clip(upper_bound=2 * each).sum() <= budget:
         each *= 2
     head, between = max(each // 8, 1), each // 2 if each > 3 else 0
-    weight = ordered["weight"].cast(pl.Int64)
-    upto, ends = weight.cum_sum(), counts.cum_sum()
-    to_end = ends.gather(group) - pl.int_range(ordered.height, eager=True)
+    weight = rows["weight"].gather(order).cast(pl.Int64)
+    upto = weight.cum_sum()
+    to_end = ends.gather(group) - pl.int_range(rows.height, eager=True)
     count = counts.gather(group)
     is_kept = (count <= each) | (count - to_end < head) | (to_end <= each - head - between)
     if between:
         before = (upto - weight).gather(ends - counts)
         within, total = upto - before.gather(group), (upto.gather(ends - 1) - before).gather(group)
         is_kept |= within * between // total != (within - weight) * between // total
-    places, upto = ordered["row"].filter(is_kept), upto.filter(is_kept)
+    places, upto = order.filter(is_kept), upto.filter(is_kept)
     weights = rows["weight"].clone().scatter(places, (upto - upto.shift(fill_value=0)).cast(pl.UInt64))
     blurred = rows["blurred"] | (weights > rows["weight"]) if blurs else rows["blurred"]
     is_left = pl.zeros(rows.height, pl.Boolean, eager=True).scatter(places, True)

@@ -63,7 +63,7 @@ def summarise(block: list[Piece], anchors: Anchors) -> Summary:
     # The line after one that may be wrapped is kept too. Before the block's first line there may have been such a one.
     followers = (anchors.rows_with(hits, "cut_short") + 1).append(pl.Series([0], dtype=hits.rows.dtype))
     is_anchored = marked(pl.concat([hits.rows, followers]))
-    rows = _with_topics(rows, text)
+    rows = _with_topics(rows, text, data)
     return Summary(
         located(fold_events(rows.filter(is_anchored))),
         located(fold_bulk(rows.filter(~is_anchored))),
@@ -82,18 +82,20 @@ def _with_inherited_prefixes(frame: pl.DataFrame) -> pl.Series:
     return with_heads.select(text=pl.when(has_own).then(_TEXT).otherwise(inherited + _TEXT)).to_series()
 
 
-def _templates(text: pl.Series) -> pl.Series:
-    """Each line's letters, without its numbers, punctuation and progress bar."""
-    if text.is_empty():
-        return text
-    letters = text.str.join("\n").cast(pl.Binary).item().translate(_AS_ASCII, _NOT_WORDS)
-    return pl.read_lines(letters + b"\n", name="text")["text"]
+def _templates(text: pl.Series, wanted: pl.Series, data: bytes) -> pl.Series:
+    """The wanted lines' letters, without their numbers, punctuation and progress bars."""
+    if not wanted.any():
+        return text.clear()
+    are_most = 3 * wanted.sum() > len(wanted)  # Then it is cheaper to take the block as it is than to pick them out.
+    lines = data if are_most else text.filter(wanted).str.join("\n").cast(pl.Binary).item() + b"\n"
+    letters = pl.read_lines(lines.translate(_AS_ASCII, _NOT_WORDS), name="text")["text"]
+    return letters.filter(wanted) if are_most else letters
 
 
-def _with_topics(rows: pl.DataFrame, text: pl.Series) -> pl.DataFrame:
+def _with_topics(rows: pl.DataFrame, text: pl.Series, data: bytes) -> pl.DataFrame:
     """A script's line shares its `topic` with its repeats. Where numbers name processes, they are part of it."""
     is_exact, is_loose = rows["numbered"], ~rows["numbered"] & ((rows["kind"] == SCRIPT) | (rows["pattern"] > 0))
-    templates, loose, exact = _templates(text.filter(is_loose)), is_loose.arg_true(), is_exact.arg_true()
+    templates, loose, exact = _templates(text, is_loose, data), is_loose.arg_true(), is_exact.arg_true()
     topic = rows["topic"].clone().scatter(loose, templates.hash()).scatter(exact, timeless(text.gather(exact)).hash())
     openings = templates.filter(rows["pattern"].gather(loose) > 0).str.head(_OPENING).hash()
     opening = pl.zeros(rows.height, pl.UInt64, eager=True).scatter(

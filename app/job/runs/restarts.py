@@ -7,7 +7,7 @@ from operator import attrgetter
 
 from app.job.places import path_facts, place_of
 from app.job.runs.attempt import Attempt
-from parsers.facts import Exit, Fact, Stop, Trouble
+from parsers.facts import Exit, Fact, Mark, Stop, Trouble
 from parsers.lines import Line
 
 Stream = tuple[str, str]  # A file, and a place in it.
@@ -69,9 +69,18 @@ def _ends(lines: Sequence[Line], facts: Sequence[Fact], known: int) -> dict[Stre
             streams[_stream(line)].append(line)
     for items in streams.values():
         items.sort(key=lambda item: _line(item).position)
-    ends = {stream: list(_restarts(items, signs[stream[0]], known)) for stream, items in streams.items()}
+    marked = {_stream(fact.line) for fact in facts if _may_part_attempts(fact)}
+    ends = {
+        stream: list(_restarts(items, signs[stream[0]], known))
+        for stream, items in streams.items()
+        if stream in marked or any(sign.line.position < _line(items[-1]).position for sign in signs[stream[0]][:1])
+    }
     ends = {stream: found for stream, found in ends.items() if found}
     return ends | _across_files(streams, facts, ends)
+
+
+def _may_part_attempts(fact: Fact) -> bool:
+    return isinstance(fact, Exit | Stop) or (isinstance(fact, Mark) and fact.kind != "joined") or fact.pid is not None
 
 
 def _restarts(items: Sequence[Fact | Line], signs: Sequence[Fact], known: int) -> Iterator[Line]:
