@@ -52,6 +52,42 @@ class Halt:
         is_its_own = any(not mark.is_vague or self._run.worker_of(mark.line) for mark in own)
         return "finish" if is_its_own or not is_grave else None
 
+    def were_caught(self) -> list[Error]:
+        """Tracebacks that begin at the entry point, at no known time, although the job ended in some other way.
+
+        A script's rounds and its tracebacks often go to two files, with no times that would order them.
+        """
+        run, halt = self._run, self._run.work.halt
+        raised = [
+            error
+            for error in run.facts(Error)
+            if error.handling in _FATAL and error.by == "worker" and not error.is_echo
+        ]
+        unplaced = [
+            e
+            for e in raised
+            if e.handling == "top-level" and halt and not before(halt, e.line) and e.line.file != halt.file
+        ]
+        lasts = {(run.process_of(error), error.line.file): error for error in raised}
+        would_tell = bool(
+            run.facts.by("launcher") or any(line.speaker.task is not None for line in run.work.rounds[:1])
+        )
+
+        def ended_it(error: Error) -> bool:
+            process = run.process_of(error)
+            last = lasts[process, error.line.file]
+            if (last.tag, last.type) != (error.tag, error.type):
+                return False
+            if process.exit or process.signalled:
+                return process.died and bool(process.exit and process.exit.code)
+            return (
+                self._has_unexplained_exit
+                if process.kind != "worker" and run.ending.bad_exits
+                else not (self._ended_otherwise or would_tell)
+            )
+
+        return [error for error in unplaced if not ended_it(error)]
+
     def is_after(self, line: Line) -> bool:
         """It is shown to follow the last round; or there were no rounds."""
         halt = self._run.work.halt

@@ -8,6 +8,7 @@ from itertools import pairwise
 from statistics import median
 
 from app.job.clock import before, latest
+from parsers.facts import Wait
 from parsers.lines import Line, Loop, Round
 
 _TICKS_OF_A_MONITOR = 3
@@ -60,6 +61,15 @@ class Phase:
             not self.loop.is_hinted and first is not None and last is not None and abs(last - first) <= _BURST_SECONDS
         )
 
+    def ticks_through(self, waits: Sequence[Wait]) -> bool:
+        spans = [
+            (wait.line.time - 0.9 * wait.waited, wait.line.time)
+            for wait in (*waits[:1], *waits[-1:])
+            if wait.line.time and wait.waited
+        ]
+        during = (line.weight for line in self.own_rounds for start, end in spans if start < (line.time or 0) < end)
+        return sum(during) >= 2 * _TICKS_OF_A_MONITOR
+
     def ticks_beside(self, other: "Phase") -> bool:
         """It ran beside the other loop, and went on when that had stopped."""
         after = sum(line.weight for line in self.own_rounds if before(other.last, line))
@@ -67,14 +77,17 @@ class Phase:
 
 
 class Work:
-    def __init__(self, lines: Sequence[Line]) -> None:
+    def __init__(self, lines: Sequence[Line], waits: Sequence[Wait], never_met: bool) -> None:
         rounds: dict[Loop, list[Line]] = defaultdict(list)
         for line in lines:
             if line.round and line.kind == "script":
                 rounds[line.round.loop].append(line)
         phases = [phase for loop, own in rounds.items() if not (phase := Phase(loop, own)).is_burst]
-        self.training = _training(phases)
+        # Ranks move together, so what ticks while they wait, or although they never met, is not their training.
+        idle = [phase for phase in phases if not phase.loop.is_hinted and (never_met or phase.ticks_through(waits))]
+        self.training = _training([phase for phase in phases if phase not in idle])
         self.monitors = {phase.loop for phase in phases if phase.loop.is_monitor or self._is_monitor(phase)}
+        self.monitors |= {phase.loop for phase in idle if not phase.loop.is_bounded}
         self.phases = [phase for phase in phases if phase.loop not in self.monitors]
         self.rounds = self._all_rounds(self.training) if self.training else []
         self.halt = self.training.last if self.training else None  # The last round of training by any rank.

@@ -46,7 +46,12 @@ class Run:
         self.lines = list(self.processes.owners)
         self.skew = remove_skew([*self.workers, *self.others])
         set_bounds(lines)
-        self.work = Work(self.lines)
+        is_starting = any(
+            (t.threatens == "joining" and (t.chain or isinstance(t, Wait))) or t.tag == "init"
+            for t in self.facts(Trouble)
+        )
+        never_met = is_starting and (not self._signs_of_meeting or any(wait.tag == "init" for wait in self.facts(Wait)))
+        self.work = Work(self.lines, [wait for wait in self.facts(Wait) if wait.waited], never_met)
         for line in self.work.rounds:
             self.processes.owners[line].rounds.append(line)
         if len(self.lines) < len(lines):
@@ -59,6 +64,8 @@ class Run:
         self.ending = Ending(self.processes, self.facts, self.work, self.world.size)
         self.coverage = Coverage(self)
         self.halt = Halt(self)
+        for error in self.halt.were_caught():
+            error.handling = "caught"
 
     def process_of(self, fact: Fact) -> Process:
         """Whom it is about."""
@@ -91,10 +98,14 @@ class Run:
             next(iter(self.hosts)) if len(self.hosts) == 1 else None
         )
 
-    @cached_property
+    @property
     def signs_of_meeting(self) -> list[Line]:
         """Lines that are printed only once the ranks have found each other."""
-        signs = [
+        return [*self._signs_of_meeting, *self.work.rounds[-1:]]
+
+    @cached_property
+    def _signs_of_meeting(self) -> list[Line]:
+        return [
             fact.line
             for fact in self.facts.all
             if isinstance(fact, Position)
@@ -103,11 +114,10 @@ class Run:
             or (isinstance(fact, Trouble) and fact.handling == "uncaught" and fact.line.speaker.rank is not None)
             or (isinstance(fact, Wait) and (fact.sequence is not None or fact.tag in ("gloo", "unpublished-id")))
         ]
-        return [*signs, *self.work.rounds[-1:]]
 
     @property
     def has_met(self) -> bool:
-        return bool(self.signs_of_meeting)
+        return bool(self._signs_of_meeting or self.work.rounds)
 
     @cached_property
     def has_connected(self) -> bool:

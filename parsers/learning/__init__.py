@@ -7,6 +7,7 @@ from parsers.facts import Fact, Identity
 from parsers.learning.bars import read_bars
 from parsers.learning.false_names import drop_false_names
 from parsers.learning.loops import find_loops
+from parsers.learning.losses import lost_metrics
 from parsers.learning.prefixes import learn_prefix
 from parsers.learning.roll_calls import roll_calls
 from parsers.learning.templates import tabulate
@@ -18,6 +19,6 @@ def learn(lines: Sequence[Line], facts: Sequence[Fact]) -> list[Fact]:
     drop_false_names(lines, facts)
     tables = tabulate(read_bars([line for line in lines if line.kind == "script"]))
     prefix = learn_prefix(tables, facts)
-    facts = sorted([*facts, *roll_calls(tables, facts, prefix)], key=attrgetter("line.position"))
+    facts = [*facts, *roll_calls(tables, facts, prefix)]
     find_loops(tables, {fact.line for fact in facts if isinstance(fact, Identity)}, prefix)
-    return facts
+    return sorted([*facts, *lost_metrics(lines)], key=attrgetter("line.position"))

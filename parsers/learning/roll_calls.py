@@ -10,6 +10,7 @@ from parsers.learning.templates import Column, Table
 from parsers.lines import LARGEST_RANK, Line
 
 _MOST_REPEATS = 8  # Once in each run.
+_LEAST_PID = 30
 _SECONDS_TO_START = 600
 
 
@@ -25,10 +26,30 @@ def roll_calls(tables: Sequence[Table], facts: Sequence[Fact], prefix: Collectio
             candidates[column.label, column.next_word, len(table.columns) - column.index].append(column)
     calls = [call for columns in candidates.values() if (call := _call(columns, least, columns[0] in prefix))]
     size, claims = max(calls, key=lambda call: (len({rank for _, rank in call[1]}), call[0]), default=(0, []))
-    if stated in (0, size):
+    exact = (
+        f.group_size
+        for f in facts
+        if isinstance(f, Membership) and f.tag.startswith(("introduction", "stated", "lightning"))
+    )
+    if set(exact) <= {None, size}:
+        pids = _pids({line for line, _ in claims}, tables, {fact.pid or fact.line.speaker.pid for fact in facts})
         for line, rank in claims:
-            yield Identity(line=line, tag="introduction", rank=rank)
+            yield Identity(line=line, tag="introduction", rank=rank, pid=pids.get(line))
             yield Membership(line=line, tag="introduction: learnt", rank=rank, group_size=size)
+
+
+def _pids(lines: set[Line], tables: Sequence[Table], known: set[int | None]) -> dict[Line, int]:
+    """A number in the roll call is a pid if a launcher names one of its values as such."""
+    columns = (column for table in tables if table.lines[0] in lines for column in table.columns if column.integers)
+    column = next(
+        (
+            c
+            for c in columns
+            if len(set(c.integers or ())) > 1 and min(c.integers or ()) > _LEAST_PID and known & set(c.integers or ())
+        ),
+        None,
+    )
+    return dict(zip(column.table.lines, column.integers or (), strict=True)) if column else {}
 
 
 def _call(columns: Sequence[Column], least: int, is_prefix: bool) -> tuple[int, list[tuple[Line, int]]] | None:

@@ -16,11 +16,12 @@ from tests.simulator.layouts import lay_out
 from tests.simulator.run import Run
 
 
-def simulate(seed, fault=None, **fixed):
-    """The case of this seed. `fault` names one of FAULTS, and `fixed` pins any of the choices of `random_job`."""
+def simulate(seed, fault=None, twist=None, **fixed):
+    """`fault` names one of FAULTS, `twist` is one of TWISTS, and `fixed` pins any choice of `random_job`."""
     rng = Random(seed)
     drawn = rng.choices(list(FAULTS), [each.weight for each in FAULTS.values()])[0]
     chosen = FAULTS[fault or drawn]
     run = Run(random_job(rng, chosen.choices | {name: [value] for name, value in fixed.items()}), rng)
     expectation = chosen.play(run)
-    return Case(f"{chosen.name}-{seed}", lay_out(run) | run.files, expectation, run.job.describe())
+    logs = twist(run, Random(seed)) if twist else lay_out(run)
+    return Case(f"{chosen.name}-{seed}", logs | run.files, expectation, run.job.describe())

@@ -12,7 +12,9 @@ _MOST_RUNS = 50  # Any earlier ones are read as one.
 
 
 def split_runs(lines: Sequence[Line], facts: Sequence[Fact]) -> list[tuple[list[Line], list[Fact]]]:
-    launch = launch_of_files(lines, facts) if len(files := {line.file for line in lines}) > 1 else dict.fromkeys(files, 0)
+    launch = (
+        launch_of_files(lines, facts) if len(files := {line.file for line in lines}) > 1 else dict.fromkeys(files, 0)
+    )
     runs: dict[tuple[int, int], tuple[list[Line], list[Fact]]] = defaultdict(lambda: ([], []))
     for number in set(launch.values()):
         own_lines = [line for line in lines if launch[line.file] == number]

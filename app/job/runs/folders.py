@@ -11,7 +11,7 @@ from parsers.lines import Line
 
 _JOB_ID = re.compile(r"slurm[-_.](\d+)|\.[oe](\d+)$")
 _SECONDS_BETWEEN = 5
-_ZONE_STEP, _START_SPREAD = 1800, 120
+_ZONES_APART = 14 * 3600
 
 
 @dataclass
@@ -20,6 +20,8 @@ class _Launch:
     times: list[float] = field(default_factory=list)
     ranks: set[int | None] = field(default_factory=set)
     job_id: int | None = None
+    folder: str = ""
+    last_count: int | None = None  # Nodes that train together get equally far.
     has_start: bool = False
     has_course: bool = False  # It trained, or something went wrong.
 
@@ -40,9 +42,9 @@ class _Launch:
             return False
         if not (self.times and other.times):
             return None not in (self.job_id, other.job_id) and self.job_id != other.job_id
-        zone_apart = abs((other.times[0] - self.times[0] + _START_SPREAD) % _ZONE_STEP) < 2 * _START_SPREAD
-        is_same_job = not (own and theirs) and zone_apart and self.job_id == other.job_id
-        return self.times[-1] + _SECONDS_BETWEEN < other.times[0] and not is_same_job
+        is_same_job = not (own and theirs) and self.job_id == other.job_id and self.last_count == other.last_count
+        needed = _SECONDS_BETWEEN if (own and theirs) or self.folder == other.folder else _ZONES_APART
+        return self.times[-1] + needed < other.times[0] and not is_same_job
 
 
 def launch_of_files(lines: Sequence[Line], facts: Sequence[Fact]) -> dict[str, int]:
@@ -76,7 +78,7 @@ def _sources(lines: Sequence[Line], facts: Sequence[Fact]) -> list[_Launch]:
         if line.time is not None and line.kind != "system":
             file.times.append(line.time)
         if line.round and line.round.loop.may_be_training:
-            file.has_course = True
+            file.has_course, file.last_count = True, line.round.count
             file.add_start(line)
     for fact in facts:
         file = files[fact.line.file]
@@ -90,6 +92,10 @@ def _sources(lines: Sequence[Line], facts: Sequence[Fact]) -> list[_Launch]:
         source = sources[path_facts(name).source + (job_id[2] or "" if job_id else "")]
         file.files = {name}
         source.add(file)
+        source.folder, source.last_count = (
+            path_facts(name).source.rpartition("/")[0],
+            file.last_count or source.last_count,
+        )
         source.job_id = int((job_id[1] or job_id[2])[:18]) if job_id else None
         source.has_start, source.has_course = source.has_start or file.has_start, source.has_course or file.has_course
     return list(sources.values())

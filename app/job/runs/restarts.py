@@ -6,13 +6,15 @@ from collections.abc import Callable, Iterator, Sequence
 from operator import attrgetter
 
 from app.job.places import path_facts, place_of
-from app.job.runs.attempt import Attempt
+from app.job.runs.attempt import LONGEST_TEARDOWN, Attempt
 from parsers.facts import Exit, Fact, Mark, Stop, Trouble
 from parsers.lines import Line
 
 Stream = tuple[str, str]  # A file, and a place in it.
+Item = Fact | Line
 _POSITION = attrgetter("position")
-_SIGNS_PER_ITEM = 3
+_SIGNS_PER_GAP = 4
+_SECONDS_OF_A_TEARDOWN = 60
 
 
 def attempt_finder(lines: Sequence[Line], facts: Sequence[Fact]) -> Callable[[Line], int]:
@@ -21,24 +23,21 @@ def attempt_finder(lines: Sequence[Line], facts: Sequence[Fact]) -> Callable[[Li
     last = max([0, *map(len, ends.values()), *numbered.values()])
     if last == 0:
         return lambda _: 0
-    longest = max(ends.values(), key=len, default=[])
     by_file = {file: stops for (file, _), stops in sorted(ends.items(), key=lambda item: len(item[1]))}
-    pids = {
-        fact.pid: _count_before(ends[_stream(fact.line)], fact.line)
-        for fact in facts
-        if isinstance(fact, Exit | Stop) and fact.pid and _stream(fact.line) in ends
-    }
-    times = [end.time or end.earliest or 0 for end in longest]
+    ended = (fact for fact in facts if isinstance(fact, Exit | Stop) and fact.pid and _stream(fact.line) in ends)
+    pids = {fact.pid: _count_before(ends[_stream(fact.line)], fact.line) for fact in ended}
+    by_time = _by_time(
+        [line for line in lines if line.file not in by_file],
+        _starts(lines, max(ends.values(), key=len, default=[])),
+        last,
+    )
 
     def attempt(line: Line) -> int:
         if line.file in numbered:
             return numbered[line.file]
         if line.file in by_file:
             return _count_before(ends.get(_stream(line), by_file[line.file]), line)
-        if line.speaker.pid in pids:
-            return pids[line.speaker.pid or 0]
-        is_timed = line.time is not None and len(times) == last and all(times) and line.kind != "system"
-        return bisect_left(times, line.time or 0) if is_timed else last
+        return pids[line.speaker.pid] if line.speaker.pid in pids else by_time.get(line, last)
 
     return attempt
 
@@ -47,7 +46,7 @@ def _stream(line: Line) -> Stream:
     return line.file, place_of(line.speaker)
 
 
-def _line(item: Fact | Line) -> Line:
+def _line(item: Item) -> Line:
     return item if isinstance(item, Line) else item.line
 
 
@@ -55,105 +54,127 @@ def _count_before(ends: list[Line], line: Line) -> int:
     return bisect_left(ends, line.position, key=_POSITION)
 
 
+def _starts(lines: Sequence[Line], ends: Sequence[Line]) -> list[float]:
+    """Halfway between each attempt's last stamp and the next one's first, where all have both."""
+    timed = [line for line in lines if ends and line.file == ends[0].file and line.time]
+    places = [bisect_left(timed, end.position + 1, key=_POSITION) for end in ends]
+    times = [line.time or 0 for line in timed]
+    return [(times[at - 1] + times[min(at, len(times) - 1)] + 1) / 2 for at in places] if all(places) else []
+
+
+def _by_time(lines: Sequence[Line], starts: Sequence[float], last: int) -> dict[Line, int]:
+    """For the files that show no restart of their own. A line with no time goes with the stamp above it, or the first."""
+    usable = [line for line in lines if line.kind != "system"] if len(starts) == last else []
+    current = {line.file: bisect_left(starts, line.time) for line in reversed(usable) if line.time}
+    attempts = {}
+    for line in usable:
+        attempts[line] = current[line.file] = (
+            bisect_left(starts, line.time) if line.time else current.get(line.file, last)
+        )
+    return attempts
+
+
 def _ends(lines: Sequence[Line], facts: Sequence[Fact], known: int) -> dict[Stream, list[Line]]:
     """For each stream that was restarted, the last line of each attempt but the last."""
-    streams: dict[Stream, list[Fact | Line]] = defaultdict(list)
+    streams: dict[Stream, list[Item]] = defaultdict(list)
     signs: dict[str, list[Fact]] = defaultdict(list)  # What a scheduler says is about every stream of its file.
     for fact in facts:
         if fact.by == "scheduler" and isinstance(fact, Exit | Stop):
             signs[fact.line.file].append(fact)
-        elif fact.by != "system":
+        if fact.by != "system":
             streams[_stream(fact.line)].append(fact)
-    for line in lines:
-        if line.round and line.round.loop.gives_step and line.round.loop.likeness >= 3:
-            streams[_stream(line)].append(line)
-    for items in streams.values():
-        items.sort(key=lambda item: _line(item).position)
-    marked = {_stream(fact.line) for fact in facts if _may_part_attempts(fact)}
-    ends = {
-        stream: list(_restarts(items, signs[stream[0]], known))
-        for stream, items in streams.items()
-        if stream in marked or any(sign.line.position < _line(items[-1]).position for sign in signs[stream[0]][:1])
+    rounds = [(line, line.round.loop.likeness) for line in lines if line.round and line.round.loop.gives_step]
+    least = max([4, *(likeness for _, likeness in rounds)]) - 1
+    for line in (line for line, likeness in rounds if likeness >= least):
+        streams[_stream(line)].append(line)
+    marked = {
+        _stream(fact.line)
+        for fact in facts
+        if (isinstance(fact, Exit | Stop | Mark) and fact.tag != "connected") or fact.pid
     }
+    ends = {}
+    for stream, items in streams.items():
+        items.sort(key=lambda item: _line(item).position)
+        if stream in marked or any(sign.line.position < _line(items[-1]).position for sign in signs[stream[0]][:1]):
+            ends[stream] = list(_restarts(_with_signs(items, signs[stream[0]]), known))
     ends = {stream: found for stream, found in ends.items() if found}
-    return ends | _across_files(streams, facts, ends)
+    return ends | _across_files(streams, _teardowns(facts), ends)
 
 
-def _may_part_attempts(fact: Fact) -> bool:
-    return isinstance(fact, Exit | Stop) or (isinstance(fact, Mark) and fact.kind != "joined") or fact.pid is not None
+def _with_signs(items: Sequence[Item], signs: Sequence[Fact]) -> list[Item]:
+    """The first and the last few of each run of them, since a large job has as many of those as it has streams."""
+    merged: list[Item] = []
+    seen = 0
+    for item in items:
+        upto = bisect_left(signs, _line(item).position, seen, key=lambda sign: sign.line.position)
+        merged += [*signs[seen:upto][:1], *signs[max(seen + 1, upto - _SIGNS_PER_GAP) : upto], item]
+        seen = upto + (upto < len(signs) and signs[upto] is item)
+    return [*merged, *signs[seen : seen + _SIGNS_PER_GAP]]
 
 
-def _restarts(items: Sequence[Fact | Line], signs: Sequence[Fact], known: int) -> Iterator[Line]:
+def _restarts(items: Sequence[Item], known: int) -> Iterator[Line]:
     """`known` is how many restarts the folders of a --log-dir show, where the launcher's own log may show none."""
     is_summarised = any(isinstance(item, Fact) and item.tag in ("root-cause", "last-words") for item in items)
-    attempt, count, seen = Attempt(), 0, 0
-    for item in items:
-        if seen < len(signs) and signs[seen].line.position < _line(item).position:
-            upto = bisect_left(signs, _line(item).position, seen, key=lambda sign: sign.line.position)
-            for sign in (signs[seen], *signs[max(seen + 1, upto - _SIGNS_PER_ITEM) : upto]):
-                attempt.add(sign)
-            seen = upto
-        if attempt.is_followed_by(item, is_summarised) and (end := attempt.end or attempt.last):
+    attempt, count = Attempt(is_summarised), 0
+    for index, item in enumerate(items):
+        if end := attempt.boundary(item):
             yield end
-            attempt, count = Attempt(), count + 1
+            attempt, count = Attempt(is_summarised), count + 1
+            for missed in items[
+                bisect_left(items, end.position + 1, hi=index, key=lambda item: _line(item).position) : index
+            ]:
+                attempt.add(missed)
         attempt.add(item)
     if attempt.stop and attempt.end and count < known and not is_summarised:
         yield attempt.end
 
 
 def _across_files(
-    streams: dict[Stream, list[Fact | Line]], facts: Sequence[Fact], ends: dict[Stream, list[Line]]
+    streams: dict[Stream, list[Item]], teardowns: dict[str, list[tuple[float, Line]]], ends: dict[Stream, list[Line]]
 ) -> dict[Stream, list[Line]]:
     """A job's stops may go to its .err, while its ranks start afresh in its .out."""
-    teardowns = _teardowns(facts)
     restarted = {file: len(found) for (file, _), found in ends.items()}
+    stopping = {path_facts(file).source: file for file in teardowns}
     added: dict[Stream, list[Line]] = {}
     for stream, items in streams.items():
-        siblings = [file for file in teardowns.get(path_facts(stream[0]).source, {}) if file != stream[0]]
-        if stream[0] in restarted or not siblings:
+        sibling = stopping.get(path_facts(stream[0]).source, stream[0])
+        if sibling == stream[0] or stream[0] in restarted:
             continue
-        stops = teardowns[path_facts(stream[0]).source][siblings[0]]
-        fresh = list(_fresh_starts(items))
-        if len(fresh) == restarted.get(siblings[0]):
+        fresh, stops = list(_fresh_starts(items)), teardowns[sibling]
+        if len(fresh) == restarted.get(sibling):
             added[stream] = [end for end, _ in fresh]
-            continue
-        between = [
-            (end, stop)
-            for end, start in fresh
-            for time, stop in stops
-            if end.time and start.time and end.time - 1 <= time < start.time
-        ]
-        if between := list(dict(between).items()):
-            added[stream] = [end for end, _ in between]
-            if siblings[0] not in restarted:
-                added[_stream(between[0][1])] = [stop for _, stop in between]
+        elif between := {
+            end: stop for end, start in fresh for time, stop in stops if (end.time or 0) - 1 <= time < start
+        }:
+            added[stream] = list(between)
+            added.update({} if sibling in restarted else {_stream(stops[0][1]): list(between.values())})
     return added
 
 
-def _fresh_starts(items: Sequence[Fact | Line]) -> Iterator[tuple[Line, Line]]:
-    attempt, previous = Attempt(), None
-    for item in items:
-        if previous and attempt.repeats(item):
-            yield previous, _line(item)
-            attempt = Attempt()
+def _fresh_starts(items: Sequence[Item]) -> Iterator[tuple[Line, float]]:
+    """The line before each, and a time by which the new start had come and had not ended."""
+    attempt = Attempt(is_summarised=True)
+    for index, item in enumerate(items):
+        if attempt.repeats(item):
+            end, own = _line(items[index - 1]), _line(item).time
+            later = next((time for other in items[index:] if (time := _line(other).time)), 0)
+            yield end, own or later - LONGEST_TEARDOWN
+            attempt = Attempt(is_summarised=True)
         attempt.add(item)
-        previous = _line(item)
 
 
-def _teardowns(facts: Sequence[Fact]) -> dict[str, dict[str, list[tuple[float, Line]]]]:
-    """By source and file: when each run of exits and stops began, and its last line."""
-    found: dict[str, dict[str, list[tuple[float, Line]]]] = defaultdict(lambda: defaultdict(list))
+def _teardowns(facts: Sequence[Fact]) -> dict[str, list[tuple[float, Line]]]:
+    """By file: about when each run of exits and stops began, and its last line."""
+    found: dict[str, list[tuple[float, Line]]] = defaultdict(list)
+    times: dict[str, float] = {}
     open_in: set[str] = set()
     for fact in facts:
         line = fact.line
+        time = times[line.file] = line.time or times.get(line.file, 0)
         if isinstance(fact, Exit | Stop) and fact.by != "worker":
-            runs = found[path_facts(line.file).source][line.file]
-            began = runs[-1][0] if runs else 0
-            if line.file in open_in and not (began and line.time and line.time > began + 60):
-                runs[-1] = began or line.time or 0, line
-            else:
-                runs.append((line.time or 0, line))
+            goes_on = line.file in open_in and not 0 < found[line.file][-1][0] < time - _SECONDS_OF_A_TEARDOWN
+            found[line.file].append(((found[line.file].pop()[0] if goes_on else 0) or time, line))
             open_in.add(line.file)
         elif isinstance(fact, Trouble):
             open_in.discard(line.file)
-    return found
+    return {file: [(time, line) for time, line in runs if time] for file, runs in found.items()}

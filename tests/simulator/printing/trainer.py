@@ -86,7 +86,7 @@ def _report_step(run, step, total, loss):
         else:
             who = f"[rank {rank.number}] " * (job.trainer == "every-rank")
             text = f"{stamp(now)} INFO {who}step {step}/{total} loss {loss:.4f} lr 3.0e-04"
-        run.say(rank, time, text, "stdout")
+        run.say(rank, time, text, "stdout", "progress")
 
 
 def _bar(step, total, step_time):
