@@ -77,6 +77,10 @@ def speaker_key(text: pl.Expr, known_head: pl.Expr) -> pl.Expr:
     return pl.concat_str([part.fill_null("") for part in parts], separator=KEY_SEPARATOR)
 
 
+def unspaced(key: pl.Expr) -> pl.Expr:
+    return key.str.replace_all(" ", "", literal=True)
+
+
 # One alternation tries the forms in order. Its group names must differ, so each gets its form's number.
 _ANY_FORM = re.compile(
     " *(?:{}) *".format("|".join(re.sub(r"(\(\?P<\w+)>", rf"\g<1>__{n}>", form) for n, form in enumerate(_PLATFORMS)))

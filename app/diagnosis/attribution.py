@@ -49,7 +49,8 @@ class Attribution:
         """The global rank of each line, or null."""
         text = pl.col("text")
         frame = lines.to_frame("text").select(text.str.replace_all(ESCAPES, ""))
-        by_prefix = _looked_up(prefixes.speaker_key(text, pl.col("head")), self.speakers.get(file, {}))
+        speakers = {key.replace(" ", ""): rank for key, rank in self.speakers.get(file, {}).items()}
+        by_prefix = _looked_up(prefixes.unspaced(prefixes.speaker_key(text, pl.col("head"))), speakers)
         by_text = _looked_up(text.str.strip_chars_end().str.head(_TEXT_COMPARED), self.texts.get(file, {}))
         return frame.with_columns(head=prefixes.head(text)).select(pl.coalesce(by_prefix, by_text)).to_series()
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from app.analysis import Analysis
 from app.analysis.model import Proof
 from app.catalogue.phrases import ranks_of
+from app.job import Job
 from app.job.run import Run
 from app.wording import counted, duration, listed, name_ranks
 from parsers.facts import Exit
@@ -13,8 +14,13 @@ from parsers.sources import Intake
 _OWN_FAILURES = ("outside", "failed")
 
 
-def caveats(analysis: Analysis, runs: int, intake: Intake) -> Iterator[str]:
-    run, verdict = analysis.run, analysis.verdict
+def caveats(analysis: Analysis, job: Job, intake: Intake) -> Iterator[str]:
+    run, verdict, runs = analysis.run, analysis.verdict, len(job.runs)
+    if job.unordered:
+        yield (
+            f"{listed(job.unordered)} are from different launches, and have no times that tell which was the last. "
+            "They were read as one; send only the folder of the launch that you mean."
+        )
     if runs > 1:
         which = "the last" if run.number + 1 == runs else f"run {run.number + 1}, since no later one got going"
         yield f"The logs hold {runs} runs. The verdict is on {which}."

@@ -48,7 +48,7 @@ def diagnose(documents: Iterable[Document], intake: Intake, context: Context | N
         job = job_of(parsed.lines, parsed.facts, context.exit_code, context.partial)
         analyses = list(map(Analysis, job.runs))
         explanations = [explain(analysis, [*ENTRIES, *site.entries]) for analysis in analyses]
-        return Diagnosis(report_of(explanations, parsed, intake, job.year_known), analyses)
+        return Diagnosis(report_of(explanations, parsed, intake, job), analyses)
 
 
 def diagnose_paths(paths: Sequence[str | Path], exit_code: int | None = None) -> Report:

@@ -11,6 +11,7 @@ from app.diagnosis.caveats import caveats, clock_notes, launcher_note
 from app.diagnosis.explanation import Explanation
 from app.diagnosis.findings import reported
 from app.diagnosis.lanes import attempt_of
+from app.job import Job
 from parsers.parse import Parsed
 from parsers.secrets import mask_data
 from parsers.sources import Intake
@@ -18,7 +19,7 @@ from parsers.sources import Intake
 _OTHER_RUNS_LISTED = 5
 
 
-def report_of(runs: Sequence[Explanation], parsed: Parsed, intake: Intake, year_known: bool) -> report.Report:
+def report_of(runs: Sequence[Explanation], parsed: Parsed, intake: Intake, job: Job) -> report.Report:
     main = _deciding(runs)
     run = main.analysis.run
     findings = [reported(finding, run) for finding in main.findings]
@@ -31,14 +32,14 @@ def report_of(runs: Sequence[Explanation], parsed: Parsed, intake: Intake, year_
     files += (report.FileInfo(name=name, kind="dump", bytes=size, lines=None) for name, size in parsed.dumps.items())
     return report.Report(
         world_size=run.world.size,
-        verdict=_verdict(main, len(runs), intake),
+        verdict=_verdict(main, job, intake),
         findings=findings,
         hosts=sorted(run.hosts),
         versions=Versions(run).stated,
         attempts=list(map(attempt_of, runs)),
         missing_ranks=ranks_of(worker for worker in run.workers if not worker.lines),
         clock_notes=clock_notes(run),
-        year_known=year_known,
+        year_known=job.year_known,
         files=files,
         file_problems=[
             report.FileProblem(name=mask_data(p.name)[0], kind=p.kind, reason=p.reason) for p in intake.problems
@@ -62,12 +63,12 @@ def _from_another_run(other: Explanation, is_later: bool) -> report.Finding:
     return finding
 
 
-def _verdict(main: Explanation, runs: int, intake: Intake) -> report.Verdict:
+def _verdict(main: Explanation, job: Job, intake: Intake) -> report.Verdict:
     finding, run = main.verdict, main.analysis.run
     culprits, signature = ranks_of(finding.cause.culprits), f"{finding.entry.id} {finding.wording.signature}"
     return report.Verdict(
         cause=finding.entry.id,
-        confidence="low" if finding.entry.id == "inconclusive" else finding.cause.confidence,
+        confidence="low" if finding.entry.id == "inconclusive" or job.unordered else finding.cause.confidence,
         action=finding.action,
         summary=finding.wording.summary,
         detail=finding.wording.detail,
@@ -75,7 +76,7 @@ def _verdict(main: Explanation, runs: int, intake: Intake) -> report.Verdict:
         culprit_hosts=list(finding.cause.node.hosts),
         suspect_ranks=sorted(set(ranks_of(finding.cause.suspects)) - set(culprits)),
         launcher_note=launcher_note(main.analysis),
-        caveats=list(caveats(main.analysis, runs, intake)),
+        caveats=list(caveats(main.analysis, job, intake)),
         attempt=run.number,
         step=run.work.step,
         fingerprint=hashlib.sha256(signature.encode(errors="replace")).hexdigest()[:16],

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from app.job.clock import set_times
 from app.job.run import Run
 from app.job.runs import split_runs
+from app.job.runs.folders import launches_of
 from parsers.facts import Fact
 from parsers.lines import Line
 
@@ -14,12 +15,14 @@ from parsers.lines import Line
 class Job:
     runs: Sequence[Run]  # In order.
     year_known: bool
+    unordered: Sequence[str]  # Folders of separate launches that had to be read as one.
 
 
 def job_of(lines: Sequence[Line], facts: Sequence[Fact], exit_code: int | None, is_partial: bool) -> Job:
     year_known = set_times(lines)
-    parts = split_runs(lines, facts) or [([], [])]
+    launches = launches_of(lines, facts)
+    parts = split_runs(lines, facts, launches) or [([], [])]
     runs: list[Run] = []
     for part in parts:
         runs.append(Run(*part, runs[-1] if runs else None, exit_code if part is parts[-1] else None, is_partial))
-    return Job(runs, year_known)
+    return Job(runs, year_known, launches.unordered)

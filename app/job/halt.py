@@ -1,12 +1,14 @@
 """Whether the job went on after an error or a timeout. Ranks move together, so two more rounds mean that it did."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
 from app.job.clock import before, is_dated
 from app.job.loops import round_of
 from app.job.process import Process
-from parsers.facts import Error, Exit, Fact, Position, Trouble, Wait
+from parsers.facts import Error, Exit, Fact, Position, Stack, Trouble, Wait
+from parsers.frames import Frame
 from parsers.lines import Line
 
 if TYPE_CHECKING:
@@ -16,6 +18,11 @@ Sequel = Literal["training", "start-up", "finish"]
 _FATAL = ("uncaught", "top-level")
 _BUFFER_BYTES = 8192
 _SECONDS_TO_FAIL = 10
+
+
+def _entry(frames: Sequence[Frame]) -> list[tuple[str, int]]:
+    """Its outermost call, which an uncaught error would have left. Tools shorten a file's path each in their own way."""
+    return [(frame.function, frame.line) for frame in frames[-1:]]
 
 
 class Halt:
@@ -76,7 +83,8 @@ class Halt:
         def ended_it(error: Error) -> bool:
             process = run.process_of(error)
             last = lasts[process, error.line.file]
-            if (last.tag, last.type) != (error.tag, error.type):
+            still_runs = any(_entry(stack.frames) == _entry(error.frames) for stack in process.all(Stack))
+            if still_runs or (last.tag, last.type) != (error.tag, error.type):
                 return False
             if process.exit or process.signalled:
                 return process.died and bool(process.exit and process.exit.code)
@@ -125,6 +133,8 @@ class Halt:
         if is_dated(trouble.line, rounds[0]) or trouble.handling in ("caught", "mentioned") or self._lived_on(trouble):
             return False
         is_untimed, is_fatal = rounds[0].time is None, trouble.handling in _FATAL
+        if round_of(rounds[0]).loop.is_bar and trouble.handling != "uncaught" and self._draws_on(trouble.line):
+            return False
         if process.kind == "worker":
             explains_an_exit = is_fatal and process.died and bool(process.exit and process.exit.code)
         else:
@@ -133,7 +143,7 @@ class Halt:
             was_alive = not is_untimed and (ending.worked_to_the_end or (process.signalled and not process.died))
             return explains_an_exit or not was_alive
         is_last_word = (
-            process.died
+            (process.died and bool(process.exit and process.exit.is_wordless))
             or (isinstance(trouble, Wait) and not ending.finish)
             or (is_fatal and not self._ended_otherwise)
         )
@@ -151,6 +161,11 @@ class Halt:
         later += [last] * (last.line.time is not None or (bool(last.chain) and bool(trouble.chain)))
         signs = (fact.line for fact in later if fact.line.number and before(trouble.line, fact.line))
         return any(not process.rounds or not before(sign, process.rounds[-1]) for sign in signs)
+
+    def _draws_on(self, line: Line) -> bool:
+        """A bar is never buffered, although it may be a step or two behind when it closes."""
+        rounds = self._run.work.training.own_rounds if self._run.work.training else []
+        return len({round_of(later).count for later in rounds[-8:] if before(line, later)}) > 2
 
     def _fits_a_buffer(self, line: Line) -> bool:
         rounds = self._run.work.training.own_rounds if self._run.work.training else []

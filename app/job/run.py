@@ -1,6 +1,7 @@
 """One run of a job's workers: its processes, groups and loops, and the facts about them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from app.job.clock import remove_skew, set_bounds
@@ -56,6 +57,9 @@ class Run:
             self.processes.owners[line].rounds.append(line)
         if len(self.lines) < len(lines):
             self.facts = FactIndex(fact for fact in facts if fact.line in self.processes.owners)
+            self.world = replace(
+                self.world, roll_call=[c for c in self.world.roll_call if c in self.processes.subjects]
+            )
         if implied := list(contradictions(self, previous)):
             for error, source in implied:
                 self.processes.subjects[error] = self.process_of(source)

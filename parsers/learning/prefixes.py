@@ -59,6 +59,9 @@ def _first_value(columns: Sequence[Column], sizes: set[int]) -> int | None:
     cells = sorted(_cells(columns), key=lambda cell: cell[0].position)
     if any(line.speaker.rank is not None and line.speaker.rank != value - first for line, value in cells):
         return None
+    in_step = any(map(_keep_step, columns))
+    if len(columns) == 1 and not in_step:
+        return None  # One field of one message, such as a roll call's local rank.
     voices = {(line.speaker.stream, value) for line, value in cells}
     if len(voices) == len({stream for stream, _ in voices}):
         return first  # Each stream keeps to one value.
@@ -68,7 +71,6 @@ def _first_value(columns: Sequence[Column], sizes: set[int]) -> int | None:
     falls = sum(later < earlier for earlier, later in pairwise(values))
     # A loop over devices or layers is always in order, and an outer counter never goes back.
     in_disorder = sum(later not in (earlier, earlier + 1, first) for earlier, later in pairwise(values)) > 1
-    in_step = any(map(_keep_step, columns))
     return (
         first
         if falls and ((in_step and (is_stated or columns[0].total is None)) or (in_disorder and len(columns) > 1))

@@ -62,12 +62,8 @@ def _call(columns: Sequence[Column], least: int, is_prefix: bool) -> tuple[int, 
     ]
     cells.sort(key=lambda cell: cell[0].position)
     main = columns[0]
-    if (
-        _is_local(cells)
-        or main.label.startswith(("local", "node"))
-        or hints.STEP.search(main.label)
-        or hints.EPOCH.search(main.label)
-    ):
+    is_a_counter = not is_prefix and (hints.STEP.search(main.label) or hints.EPOCH.search(main.label))
+    if _is_local(cells) or main.label.startswith(("local", "node")) or is_a_counter:
         return None
     is_whole = len(counts) == size
     by_stream = len({(line.speaker.stream, rank) for line, rank in cells}) == len(

@@ -61,10 +61,11 @@ def _candidates(anchors: Anchors, data: bytes, text: pl.Series) -> list[tuple[in
 
 
 def _speakers(rows: pl.DataFrame, names: Sequence[str]) -> list[Speaker]:
-    """One for each row. Rows with the same prefixes share theirs."""
-    distinct = rows.select("file", "speaker").unique(maintain_order=True)
-    speakers = [prefixes.speaker_of(names[file], key) for file, key in distinct.iter_rows()]
-    indexes = rows.join(distinct.with_row_index(), on=distinct.columns, maintain_order="left")["index"]
+    """One for each row. Rows with the same prefixes share theirs, however their text is indented."""
+    rows, same = rows.select("file", "speaker", bare=prefixes.unspaced(pl.col("speaker"))), ["file", "bare"]
+    distinct = rows.unique(same, keep="first", maintain_order=True)
+    speakers = [prefixes.speaker_of(names[file], key) for file, key, _ in distinct.iter_rows()]
+    indexes = rows.join(distinct.with_row_index(), on=same, maintain_order="left")["index"]
     return [speakers[index] for index in indexes.to_list()]
 
 

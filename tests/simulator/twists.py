@@ -35,7 +35,7 @@ def invented_words(run, dice):
     reword = inventor(dice)
     tags = ("progress", "world-size") if run.job.trainer == "every-rank" else ("progress",)
     for line in run.lines:
-        line.text = reword(line.text) if line.tag in tags else line.text
+        line.text = reword(line.text) if line.tag in tags and line.stream != "nccl" else line.text
     return lay_out(run)
 
 

@@ -3,19 +3,18 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from app.job.runs.folders import launch_of_files
+from app.job.runs.folders import Launches
 from app.job.runs.restarts import attempt_finder
-from parsers.facts import Fact
+from parsers.facts import Exit, Fact, Identity, Stop, Trouble
 from parsers.lines import Line
 
+Part = tuple[list[Line], list[Fact]]
 _MOST_RUNS = 50  # Any earlier ones are read as one.
 
 
-def split_runs(lines: Sequence[Line], facts: Sequence[Fact]) -> list[tuple[list[Line], list[Fact]]]:
-    launch = (
-        launch_of_files(lines, facts) if len(files := {line.file for line in lines}) > 1 else dict.fromkeys(files, 0)
-    )
-    runs: dict[tuple[int, int], tuple[list[Line], list[Fact]]] = defaultdict(lambda: ([], []))
+def split_runs(lines: Sequence[Line], facts: Sequence[Fact], launches: Launches) -> list[Part]:
+    launch = launches.numbers
+    runs: dict[tuple[int, int], Part] = defaultdict(lambda: ([], []))
     for number in set(launch.values()):
         own_lines = [line for line in lines if launch[line.file] == number]
         own_facts = [fact for fact in facts if launch[fact.line.file] == number]
@@ -25,6 +24,17 @@ def split_runs(lines: Sequence[Line], facts: Sequence[Fact]) -> list[tuple[list[
         for fact in own_facts:
             runs[number, attempt(fact.line)][1].append(fact)
     ordered = [runs[key] for key in sorted(runs)]
+    if len(ordered) > 1 and _is_flushed(*ordered[-1]):
+        ordered[-2:] = [_joined(ordered[-2:])]
     oldest = ordered[: -_MOST_RUNS or None]
-    merged = [line for run in oldest for line in run[0]], [fact for run in oldest for fact in run[1]]
-    return [merged] * bool(oldest) + ordered[-_MOST_RUNS:]
+    return [_joined(oldest)] * bool(oldest) + ordered[-_MOST_RUNS:]
+
+
+def _is_flushed(lines: Sequence[Line], facts: Sequence[Fact]) -> bool:
+    """What a script printed at its start may sit in a buffer until it ends."""
+    has_news = any(isinstance(fact, Trouble | Exit | Stop | Identity) for fact in facts)
+    return not (has_news or any(line.round and line.round.loop.may_be_training for line in lines))
+
+
+def _joined(parts: Sequence[Part]) -> Part:
+    return [line for lines, _ in parts for line in lines], [fact for _, facts in parts for fact in facts]

@@ -23,6 +23,7 @@ class Attempt:
     _exit_before_more: Line | None = None  # The last exit after which workers spoke again.
     _has_worked: bool = False
     _is_requeued: bool = False
+    _has_given_up: bool = False
     _starts: dict[Hashable, int | None] = field(default_factory=dict)  # With the pid that each gave.
     _endings: set[Hashable] = field(default_factory=set)
     _counts: dict[Hashable, Line] = field(default_factory=dict)
@@ -61,13 +62,19 @@ class Attempt:
         if isinstance(fact, Stop) or fact.tag == "first-failure":
             return bool(fact.pid and fact.agent and fact.agent in self._failed_agents)
         if not self.repeats(fact):
-            is_long_over = self._exit and self._time and (fact.line.time or 0) > self._time + LONGEST_TEARDOWN
-            return bool(is_long_over) and not isinstance(fact, Wait | Exit) and fact.by == "worker"
+            return self._is_long_over(fact.line) and not isinstance(fact, Wait | Exit) and fact.by == "worker"
         if fact.tag == "init":  # A job may make another communicator of the same size at any time.
             return bool(self.stop or self._exit)
         return self.end is not None or (
             fact.pid not in (None, self._starts[_once_per_start(fact)]) and self._last is not None
         )
+
+    def _is_long_over(self, line: Line) -> bool:
+        return self._has_exited(line) and self._time is not None and (line.time or 0) > self._time + LONGEST_TEARDOWN
+
+    def _has_exited(self, line: Line) -> bool:
+        """A task lives on when others have ended."""
+        return self._exit is not None and (line.speaker.task is None or line.speaker.task in self._endings)
 
     def _is_new_work(self, line: Line) -> bool:
         stop, previous, goes_back = self.stop, self._counts.get(_counter(line)), self.repeats(line)
@@ -80,7 +87,7 @@ class Attempt:
             return line.time > since + (_LONGEST_GRACE if may_go_on and not goes_back else _SECONDS_TO_RESTART)
         if goes_back and (self._exit or self._is_requeued or line.time is not None):
             return True
-        if self._exit and self._time and (line.time or 0) > self._time + LONGEST_TEARDOWN:
+        if self._is_long_over(line):
             return True
         # A dying progress bar draws itself once or twice more.
         goes_on = not (line.round and line.round.loop.is_bar) or self._rounds_since_stop > 1
@@ -97,19 +104,23 @@ class Attempt:
         if key := _once_per_start(item):
             self._starts.setdefault(key, item.pid)
         elif isinstance(item, Stop) or item.tag == "first-failure":
+            if item.pid and self._has_given_up and self.end is self._exit:
+                self._exit_before_more = self._exit
             self.stop, self.end, self._rounds_since_stop = item, item.line, 0
             self._is_requeued |= isinstance(item, Stop) and item.is_requeue
             self._failed_agents.update([item.agent or ""] * (item.tag == "first-failure"))
         elif isinstance(item, Exit):
             self.end = self._exit = item.line
             self._endings.update(_once_per_end(item))
+            self._has_given_up |= item.tag in _SUMMARIES
         elif isinstance(item, Mark) and item.kind == "finish":
             self.end = self.end or item.line
         elif isinstance(item, Trouble) and item.handling != "mentioned":
             self._add_work(item.line)
 
     def _add_work(self, line: Line) -> None:
-        self._last, self._time, self._exit_before_more = line, line.time or self._time, self._exit
+        self._last, self._time = line, line.time or self._time
+        self._exit_before_more = self._exit if self._has_exited(line) else None
 
 
 def _who(line: Line) -> Hashable:

@@ -23,7 +23,9 @@ def attempt_finder(lines: Sequence[Line], facts: Sequence[Fact]) -> Callable[[Li
     last = max([0, *map(len, ends.values()), *numbered.values()])
     if last == 0:
         return lambda _: 0
-    by_file = {file: stops for (file, _), stops in sorted(ends.items(), key=lambda item: len(item[1]))}
+    # A line of no restarted stream, such as the scheduler's, is of a later attempt once any stream is.
+    ordered = sorted(ends.items(), key=lambda item: (len(item[1]), -item[1][-1].position))
+    by_file = {file: stops for (file, _), stops in ordered}
     ended = (fact for fact in facts if isinstance(fact, Exit | Stop) and fact.pid and _stream(fact.line) in ends)
     pids = {fact.pid: _count_before(ends[_stream(fact.line)], fact.line) for fact in ended}
     by_time = _by_time(
@@ -36,14 +38,17 @@ def attempt_finder(lines: Sequence[Line], facts: Sequence[Fact]) -> Callable[[Li
         if line.file in numbered:
             return numbered[line.file]
         if line.file in by_file:
-            return _count_before(ends.get(_stream(line), by_file[line.file]), line)
+            own = ends.get(_stream(line), [])
+            count = _count_before(own, line)
+            return count if count < len(own) else max(count, _count_before(by_file[line.file], line))
         return pids[line.speaker.pid] if line.speaker.pid in pids else by_time.get(line, last)
 
     return attempt
 
 
 def _stream(line: Line) -> Stream:
-    return line.file, place_of(line.speaker)
+    """Ray starts the workers of all nodes together."""
+    return line.file, path_facts(line.file).source if line.speaker.worker_pid else place_of(line.speaker)
 
 
 def _line(item: Item) -> Line:

@@ -42,7 +42,7 @@ def error(job, result, last_warning, *, raised):
 
 
 def comm_id(job, group):
-    return Random(job.id * 1000 + group.guid).getrandbits(63) | 1 << 63
+    return Random(job.hosts[0].launcher_pid * 1000 + group.guid).getrandbits(63) | 1 << 63
 
 
 def _comm(rank, group):
