@@ -35,6 +35,8 @@ def counted(count: int, noun: str) -> str:
 
 
 def duration(seconds: float) -> str:
+    if 0 < seconds < 0.95:
+        return f"{seconds:.1g} seconds"
     if seconds < 119.5:
         return counted(round(seconds), "second")
     if seconds < 2 * 3600:

@@ -81,6 +81,8 @@ def _stuck_on_the_gpu(run: Run, waits: Mapping[Process, Wait]) -> Iterator[Proce
 def _named(run: Run, waits: Mapping[Process, Wait], naming: Sequence[Wait]) -> Iterator[ProcessState]:
     """Peers name the absent rank by its number within their group. A report may have no prefix, and follow its wait."""
     ordered = sorted(waits.values(), key=lambda wait: wait.line.position)
+    # Rank 0 runs the store, and writes no key until every client has come.
+    store_waits = any(wait.threatens == "joining" and wait.group_size for wait in run.facts(Wait))
 
     def group_of(report: Wait) -> str | None:
         index = bisect_left(ordered, report.line.position, key=lambda wait: wait.line.position)
@@ -99,5 +101,5 @@ def _named(run: Run, waits: Mapping[Process, Wait], naming: Sequence[Wait]) -> I
             range(max(report.missing) + 1) if pairs and all(a == b for a, b in pairs) else extended(pairs, 1) or ()
         )
         for rank in (members[index] for index in report.missing if index < len(members)):
-            if rank in run.by_rank:
+            if rank in run.by_rank and not (rank == 0 and store_waits):
                 yield ProcessState(run.by_rank[rank], "behind", report, is_shown=report.names_all or len(waits) > 1)

@@ -113,6 +113,9 @@ def _blame_the_failed(run: Run, states: States, cause: Cause, workers: Sequence[
         cause.suspects, cause.confidence = workers, "low"
     elif not _is_everyone(run, states, workers):
         cause.culprits = workers
+    elif node.tag == "exception" and (quiet := _fell_quiet(states)):
+        # The others may have given up on it, in words of the script's own.
+        cause.suspects, cause.confidence = quiet, "medium"
     if not workers:
         cause.suspects = [
             w for w in run.workers if w.exit and w.exit.tag == "first-failure" and states.of[w].state != "waiting"
@@ -124,6 +127,12 @@ def _blame_the_failed(run: Run, states: States, cause: Cause, workers: Sequence[
     if cause.confidence == "high" and (not is_identified or (node.kind == "died" and len(workers) != 1)):
         cause.confidence = "medium"
     return None
+
+
+def _fell_quiet(states: States) -> list[Process]:
+    """Ranks that had trained, and neither said more nor were stopped."""
+    unseen = (process for process, state in states.of.items() if state.state == "unseen")
+    return [process for process in unseen if process.rounds and not (process.signalled or process.exit)]
 
 
 def _is_everyone(run: Run, states: States, failed: Sequence[Process]) -> bool:

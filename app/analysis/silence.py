@@ -14,16 +14,20 @@ _LOOPBACK = ("127.", "::1", "localhost")
 
 def silent_among(run: Run, operations: Sequence[Operation], unseen: Sequence[Process]) -> list[Process]:
     waiters = [w for operation in operations for w in operation.waiters if w.process.kind == "worker"]
-    if not (unseen and waiters and run.coverage.is_whole):
+    # A roll call says who is missing, although tracebacks that precede the group have no prefix.
+    joiners = waiters or [w for operation in operations for w in operation.waiters if w.wait.ended == "timeout"]
+    if not (unseen and joiners and run.coverage.is_whole):
         return []
-    endings = {waiter.wait.ended for waiter in waiters}
-    if all(waiter.wait.threatens == "joining" for waiter in waiters):
+    endings = {waiter.wait.ended for waiter in joiners}
+    if all(waiter.wait.threatens == "joining" for waiter in joiners):
         unclaimed = set(run.world.never_claimed)
         gaps = [
             process for process in unseen if process.rank in unclaimed and (process.is_guessed or not process.lines)
         ]
         is_first_log_missing = any(process.rank == 0 for process in gaps) and "timeout" not in endings
         return [] if is_first_log_missing else gaps
+    if not waiters:
+        return []
     if all(waiter.wait.is_announced for waiter in waiters):
         # A rank from which the upload has nothing may have printed its line elsewhere.
         is_heard = all(p.was_heard_of for p in unseen) or len({w.wait.line.file for w in waiters}) == len(unseen) == 1

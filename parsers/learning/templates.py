@@ -15,7 +15,7 @@ _DATE = r"\d{4}[-/]\d\d[-/]\d\d[T_]?|\d\d[-/]\d\d(?:/\d{4})?(?= \d\d:\d\d)"
 _NUMBER = r"0x[\da-f]+|\d+(?:,\d{3}(?!\d))*(?:\.\d+)?(?:[eE][-+]?\d+)?"
 _FIELD = re.compile(rf"((?=\d)(?:{_DATE}|{_TIME}|{_NUMBER})|\b(?:nan|NaN|inf)\b)", re.ASCII)
 _FILLING = re.compile(
-    r"[\s\u2500-\u259f#+-]+|\b(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)\b"
+    r"[\s\u2500-\u259f#+-]+|[=>.*]{4,}|(?<=\[)[=>.*]+|\b(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)\b"
 )
 _WORD = re.compile(r"[^\W\d]+")
 _IN_A_NAME = re.compile(r"[a-zA-Z][_./-]?$|\.py:$")

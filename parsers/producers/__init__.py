@@ -45,7 +45,7 @@ def assembled(read: Iterable[Fact], lines: Sequence[Line]) -> list[Fact]:
     sorted_out: dict[type[Fact], list[Any]] = defaultdict(list)
     for fact in read:
         sorted_out[homes.get(type(fact), Fact)].append(fact)
-    facts = tracebacks.assemble(sorted_out[python.TracebackPart], sorted_out[Fact])
+    facts = tracebacks.assemble(python.with_any_exception(sorted_out[python.TracebackPart], lines), sorted_out[Fact])
     facts += list(communicators.assemble(sorted_out[communicators.Communicator], facts, lines))
     for part, assemble in _ASSEMBLERS.items():
         facts += list(assemble(sorted_out[part], facts, lines)) if sorted_out[part] else []

@@ -24,6 +24,9 @@ def rank_exception(cause: Cause, analysis: Analysis) -> Wording:
     if cause.culprits and is_theirs_alone:
         differs = "so look at what differs there: its share of the data, its host, or a branch on the rank"
         advice.append(learn(f"In these logs only {who(cause.culprits)} raised it, {differs}."))
+    if cause.suspects and not cause.culprits and cause.node.processes[0].kind == "worker":
+        gave_up = "which neither raised it nor said more: the others may have given up waiting"
+        advice = [learn(f"Look first at {who(cause.suspects)}, {gave_up}."), fix(f"Otherwise fix the {first.type}.")]
     wording = own_failure(
         cause, analysis, f"raised {code(shortened(f'{first.type}: {first.message}'.rstrip(': '), 90))}", advice
     )

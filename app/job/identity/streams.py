@@ -27,6 +27,9 @@ class Streams:
         self._ranks: dict[Stream, set[int]] = defaultdict(set)
         pids: dict[Stream, set[tuple[str | None, int]]] = defaultdict(set)
         crowded: set[Stream] = set()
+        for answer in facts.tagged("introduction: learnt"):
+            for stream in self._streams[answer.line.speaker]:
+                self._ranks[stream].add(answer.rank or 0)
         for speaker in speakers:
             rank = self.stated_rank(speaker)
             for depth, stream in enumerate(self._streams[speaker]):

@@ -24,10 +24,12 @@ class Attempt:
     _has_worked: bool = False
     _is_requeued: bool = False
     _has_given_up: bool = False
+    _is_old_agents: bool = False  # The latest stop is by another launcher that ran beside the one that gave up.
     _starts: dict[Hashable, int | None] = field(default_factory=dict)  # With the pid that each gave.
     _endings: set[Hashable] = field(default_factory=set)
     _counts: dict[Hashable, Line] = field(default_factory=dict)
     _resetting: set[Hashable] = field(default_factory=set)
+    _agents: set[str] = field(default_factory=set)
     _failed_agents: set[str] = field(default_factory=set)
     _rounds_since_stop: int = 0
 
@@ -38,7 +40,7 @@ class Attempt:
         """
         if isinstance(item, Line):
             return self.end if self.end and self._is_new_work(item) else None
-        if self._exit_before_more and not self._endings.isdisjoint(_once_per_end(item)):
+        if self._exit_before_more and not self._is_old_agents and not self._endings.isdisjoint(_once_per_end(item)):
             return self._exit_before_more
         return (self.end or self._last) if self._is_new_start(item) else None
 
@@ -101,9 +103,12 @@ class Attempt:
             self._add_work(item)
             return
         self._time = item.line.time or self._time
+        if item.agent and self._exit is None:
+            self._agents.add(item.agent)
         if key := _once_per_start(item):
             self._starts.setdefault(key, item.pid)
         elif isinstance(item, Stop) or item.tag == "first-failure":
+            self._is_old_agents = self._has_given_up and item.agent in self._agents
             if item.pid and self._has_given_up and self.end is self._exit:
                 self._exit_before_more = self._exit
             self.stop, self.end, self._rounds_since_stop = item, item.line, 0

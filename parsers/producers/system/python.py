@@ -1,10 +1,16 @@
 """The lines of Python's tracebacks."""
 
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import zip_longest
 from typing import Literal
 
 from parsers.facts import Fact, Stop
+from parsers.lines import Line
 from parsers.pattern import Pattern, RegexAnchor
 
 
@@ -28,6 +34,43 @@ _TYPE = (
     r"(?:[a-zA-Z_][\w.]{0,150}\.)?(?:_?[A-Z]\w{0,60})?(?:Error|Exception|Interrupt|NotFound|Timeout(?=: |$)(?<=\wTimeout))(?:\(\w+\))?"
     r"|(?:[a-z_]\w{0,40}\.){1,8}[A-Z][a-z]\w{2,60}(?=: )|StopIteration|SystemExit|_?queue\.(?:Empty|Full)|socket\.(?:timeout|gaierror)|bdb\.BdbQuit|cv2\.error"
 )
+
+_ANY_EXCEPTION = re.compile(r"(?P<type>(?:[\w<>]+\.)*_?[A-Z]\w+)(?:: (?P<message>.{0,600})|$)")
+_SEVERAL_WORDS = re.compile(r"\.|[a-z][A-Z]")
+_LINES_LOOKED_AT = 64
+
+
+def with_any_exception(parts: Sequence[TracebackPart], lines: Sequence[Line]) -> list[TracebackPart]:
+    """An exception may have any name. It is the first line below its frames that is not indented."""
+    found = list(parts)
+    streams: dict[object, list[TracebackPart]] = defaultdict(list)
+    for part in parts:
+        streams[part.line.speaker.stream].append(part)
+    for own in streams.values():
+        has_start = False
+        for part, following in zip_longest(own, own[1:]):
+            has_start = part.kind == "start" or (has_start and part.kind == "frame")
+            if has_start and part.kind == "frame" and not (following and following.kind in ("frame", "exception")):
+                found += _exception_below(part.line, lines)
+    return sorted(found, key=lambda part: part.line.position) if len(found) > len(parts) else found
+
+
+def _exception_below(frame: Line, lines: Sequence[Line]) -> Iterator[TracebackPart]:
+    start, source = bisect_right(lines, frame.position, key=lambda line: line.position), ""
+    for line in lines[start : start + _LINES_LOOKED_AT]:
+        if line.speaker.stream != frame.speaker.stream:
+            continue
+        if line.body.startswith("  "):
+            source += line.body
+            continue
+        match = _ANY_EXCEPTION.match(line.body)
+        if match and (_SEVERAL_WORDS.search(match["type"]) or f"raise {match['type']}" in source):
+            line.kind = "library"
+            highlight = line.body_start, line.body_start + match.end()
+            yield TracebackPart(
+                line=line, highlight=highlight, kind="exception", type=match["type"], message=match["message"] or ""
+            )
+        return
 
 
 PATTERNS = [
