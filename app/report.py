@@ -13,7 +13,7 @@ Action = Literal["fix-code", "fix-config", "retry", "replace-node", "collect-evi
 Role = Literal["cause", "consequence", "note"]
 AdviceKind = Literal["fix", "workaround", "learn"]
 LaneRole = Literal["culprit", "suspect", "rank", "launcher", "shared"]
-LaneState = Literal["finished", "running", "starting", "waiting", "absent", "failed", "stopped", "no-output"]
+LaneState = Literal["finished", "running", "starting", "waiting", "absent", "failed", "stopped", "silent", "no-output"]
 MomentKind = Literal[
     "first-line",
     "first-progress",

@@ -1,1 +1,1 @@
-"""Turns what a user sent into typed events. It says what was printed, never what it means."""
+"""Turns what a user sent into lines and facts. It says what was printed, never what it means."""

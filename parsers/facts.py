@@ -164,7 +164,7 @@ class Stack(Fact):
 
 @dataclass(kw_only=True, slots=True, eq=False)
 class Exit(Fact):
-    """It came no later than its line, since launchers report late. With no subject it is the whole job's, or anyone's."""
+    """It came no later than its line: launchers report late. With no subject it is the whole job's, or anyone's."""
 
     code: int | None = None
     signal: int | None = None

@@ -119,6 +119,11 @@ class Line:
         """The text after its platform prefixes."""
         return self.text[self.body_start :]
 
+    @property
+    def is_indented(self) -> bool:
+        """It goes on with the message above it."""
+        return self.text.startswith((" ", "\t"), self.body_start)
+
     def saying(self, text: str) -> "Line":
         """A dump has no lines, so its parts are put into words."""
         return Line(self.speaker, None, self.position, text, kind="library")

@@ -27,7 +27,8 @@ def explanation(analysis: Analysis) -> Iterator[str]:
         yield f"  {_who([state.process for state in alike])}: {first.state}{shown}"
     yield "edges:"
     for edge in analysis.graph.edges:
-        yield f"  {_node(edge.cause)} {edge.relation} {_node(edge.effect)}{'' if edge.cause.proof == Proof.SHOWN else ', inferred'}"
+        inferred = "" if edge.cause.proof == Proof.SHOWN else ", inferred"
+        yield f"  {_node(edge.cause)} {edge.relation} {_node(edge.effect)}{inferred}"
     yield "roots and the rest:"
     for cause in analysis.causes:
         remark = cause.reason or f"{cause.confidence} confidence" * (cause.role == "cause")

@@ -110,7 +110,7 @@ class Graph:
     def _got_no_further(self, error: Error) -> bool:
         if any(operation.first.sequence == 1 for operation in self.operations):
             return True
-        said = (line for line in self._run.lines if line.kind == "script" and not line.body.startswith(" "))
+        said = (line for line in self._run.lines if line.kind == "script" and not line.is_indented)
         later = (line for line in said if before(error.line, line) and not self._teardown.follows_the_stop(line))
         lines = sum(
             line.weight for line in later if line.file != error.line.file or line.position > error.line.position

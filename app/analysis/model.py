@@ -1,4 +1,4 @@
-"""The terms of the analysis: a process's state, an unfinished operation, and the nodes and edges of the causal graph."""
+"""The terms of the analysis: a process's state, an unfinished operation, and the causal graph's nodes and edges."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -63,7 +63,7 @@ def is_full(run: Run, operation: Operation) -> bool:
 
 
 def deadlocked(operations: Sequence[Operation]) -> list[Operation]:
-    """Operations that wait only for each other. Evidence that names no operation may be of the very one that another is."""
+    """Operations that wait only for each other. Evidence that names no operation may be of one that another names."""
     exact = [operation for operation in operations if operation.is_exact]
     waits_in = {waiter.process: operation for operation in exact for waiter in operation.waiters}
     cleared: set[Operation] = set()

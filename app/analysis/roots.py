@@ -107,9 +107,9 @@ def _blame_the_failed(run: Run, states: States, cause: Cause, workers: Sequence[
         return None
     # An abort or a bare exit is a victim's end too, whose words may have stood in a part that was cut off.
     is_wordless = node.weight == 0 and all(map(run.coverage.may_be_cut_from, node.processes))
-    if is_wordless and (len(workers) != 1 or any(isinstance(f, Exit) and f.signal == SIGABRT for f in node.facts)):
-        cause.suspects, cause.confidence = workers, "low"
-    elif (node.proof == Proof.LEAD and not any(error.precision for error in errors)) or node.tag == "exited":
+    is_abort = any(isinstance(fact, Exit) and fact.signal == SIGABRT for fact in node.facts)
+    is_vague = node.tag == "exited" or (node.proof == Proof.LEAD and not any(error.precision for error in errors))
+    if is_vague or (is_wordless and (is_abort or len(workers) != 1)):
         cause.suspects, cause.confidence = workers, "low"
     elif not _is_everyone(run, states, workers):
         cause.culprits = workers

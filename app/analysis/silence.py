@@ -77,7 +77,7 @@ def is_loopback(address: str | None) -> bool:
 
 
 def common_host(run: Run, reports: Sequence[tuple[Process, Trouble]]) -> str | None:
-    """The host at one end of every broken connection. Between the same two hosts, it is the one that reports nothing."""
+    """The host at one end of every broken connection. Of the same two hosts, it is the one that reports nothing."""
     ends = ((process.host, report.address) for process, report in reports)
     links = {(host, run.host_at(peer)) for host, peer in ends if peer and not is_loopback(peer)}
     links = {link for link in links if link[0] != link[1]}

@@ -28,4 +28,5 @@ def _how_it_stood(analysis: Analysis, halt: Line) -> str:
         return "It was still making progress."
     if halt.time is None or ending.stopped_at is None:
         return "Nothing shows that it had stalled, but its progress or its end has no time."
-    return f"Its last progress was {duration(max(ending.stopped_at - halt.time, 0))} earlier, which does not prove a stall."
+    pause = duration(max(ending.stopped_at - halt.time, 0))
+    return f"Its last progress was {pause} earlier, which does not prove a stall."

@@ -59,7 +59,7 @@ class LaneEnds:
         if not worker.lines:
             return "no-output", "no output"
         if self._analysis.verdict.node.kind != "stall" or run.ending.quiet:
-            return "no-output", "no further output"
+            return "silent", "no further output"
         is_training = run.work.halt is not None and not before(run.work.halt, worker.lines[0])
         return ("running", "running when the log ends") if is_training else ("starting", "starting when the log ends")
 

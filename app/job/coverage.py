@@ -61,7 +61,7 @@ class Coverage:
             for line in reversed(process.lines)
             if line.kind == "script" and line.number and line.speaker.rank is None
         )
-        own = (line for line in said if line.template not in self._ticking and not line.body.startswith((" ", "\t")))
+        own = (line for line in said if line.template not in self._ticking and not line.is_indented)
         last = next((line for line in own if not (line.round and line.round.loop in self._run.work.monitors)), None)
         rounds = process.rounds[-1:]
         return None if last is None or any(last is line or before(last, line) for line in rounds) else last

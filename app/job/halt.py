@@ -21,7 +21,7 @@ _SECONDS_TO_FAIL = 10
 
 
 def _entry(frames: Sequence[Frame]) -> list[tuple[str, int]]:
-    """Its outermost call, which an uncaught error would have left. Tools shorten a file's path each in their own way."""
+    """Its outermost call, which an uncaught error would have left. Each tool shortens paths in its own way."""
     return [(frame.function, frame.line) for frame in frames[-1:]]
 
 

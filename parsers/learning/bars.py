@@ -11,7 +11,8 @@ from parsers.learning.templates import template_of
 from parsers.lines import Line, Loop, Round
 
 _BAR = re.compile(
-    r"(?:\d+%\|[^|]*\| *(?P<count>\d{1,12})/(?P<total>\d{1,12})|(?<![\w./])(?P<open_count>\d{1,12}) ?[a-z]+) \[\d+:\d\d[^,\]]*, [^,\]]*(?P<postfix>[^\]]*)"
+    r"(?:\d+%\|[^|]*\| *(?P<count>\d{1,12})/(?P<total>\d{1,12})|(?<![\w./])(?P<open_count>\d{1,12}) ?[a-z]+)"
+    r" \[\d+:\d\d[^,\]]*, [^,\]]*(?P<postfix>[^\]]*)"
     r"|[━╸╺][━╸╺ ]* (?P<rich_count>\d{1,12})/(?P<rich_total>\d{1,12}) \d+:\d\d.{0,40}?it/s(?P<rich_postfix>.*)"
 )
 _DECIMAL = re.compile(r"\d\.\d|\bnan\b")

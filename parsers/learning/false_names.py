@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import pairwise
 
 from parsers.facts import Fact, Membership
 from parsers.lines import KEY_SEPARATOR, Line, Speaker
@@ -32,7 +33,7 @@ def _listed(lines: Sequence[Line], witnesses: set[Speaker]) -> list[Line]:
         speakers = {line.speaker for line in rows}
         is_proven = any(speaker in witnesses or speaker.rank is not None or speaker.pid for speaker in speakers)
         tasks = [line.speaker.task or 0 for line in rows]
-        is_a_list = all(later in (earlier + 1, tasks[0]) for earlier, later in zip(tasks, tasks[1:], strict=False))
+        is_a_list = all(later in (earlier + 1, tasks[0]) for earlier, later in pairwise(tasks))
         if not is_proven and is_a_list and others[file] > 1 and len(set(tasks)) > 1:
             false += rows
     return false

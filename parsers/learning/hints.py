@@ -12,7 +12,8 @@ EVALUATION = re.compile(
 # Settings and chores that name a step.
 TALK = re.compile(
     r"error|warning|namespace\(|config|skipping|loading|loaded|sav(?:ing|ed)|checkpoint|resum|ptimization steps"
-    r"|(?:max|total|warmup|logging|save|eval|accumulation|micro|per|every|start)[_ ](?:[a-z]+_)?(?:steps?|iter|epoch|batch)"
+    r"|(?:max|total|warmup|logging|save|eval|accumulation|micro|per|every|start)"
+    r"[_ ](?:[a-z]+_)?(?:steps?|iter|epoch|batch)"
 )
 CHORE = re.compile(
     r"(?<![a-z])(?:(?:down|up)?load\w*|fetch\w*|tokeni[sz]\w*|map|filter|extract\w*|resolving|shard|layer|block|param\w*|file|chunk"

@@ -98,7 +98,7 @@ def _with_few_templates(rows: pl.DataFrame, share: float) -> pl.DataFrame:
 
 
 def _thinned(rows: pl.DataFrame, key: pl.Expr, budget: int, least: int = 2, blurs: bool = False) -> pl.DataFrame:
-    """Keeps each key's first rows, its last, and some evenly between. A kept row takes the weight of those before it."""
+    """Keeps each key's first rows, its last, and some evenly between. A kept row also weighs for those before it."""
     if rows.is_empty():
         return rows
     groups = rows.select(key=key).with_row_index("row").group_by("key").agg("row")["row"]

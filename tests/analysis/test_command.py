@@ -9,6 +9,8 @@ from typer.testing import CliRunner
 
 from app.cli.main import cli
 from app.resources import SAMPLES
+from tests.support.jobs import OOM as OOM_ERROR
+from tests.support.jobs import START, all_but, lines, timeouts, traceback
 
 OOM = SAMPLES / "cuda-oom" / "logs"
 
@@ -31,6 +33,15 @@ def test_the_json_has_the_fields_that_programs_rely_on():
 def test_every_format_gives_the_verdict(format):
     result = analyze(OOM, "--format", format)
     assert (result.exit_code, "ran out of GPU memory" in result.stdout) == (0, True)
+
+
+def test_explain_shows_the_halt_the_states_and_the_edges_with_their_lines():
+    log = lines(START, traceback(OOM_ERROR, rank=3), timeouts(all_but(3)))
+    said = analyze("-", "--explain", input=log).stdout.splitlines()
+    assert said[1].endswith(":6, step 5, a round every 60 seconds")
+    assert any(line.startswith("  rank 3: failed at ") and line.endswith(":12") for line in said)
+    assert any(line.startswith("  ranks 0–2, 4–7: waiting at ") for line in said)
+    assert any("cuda-oom, rank 3" in line and "] holds up [operation" in line for line in said)
 
 
 def test_standard_input():

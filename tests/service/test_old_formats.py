@@ -1,4 +1,4 @@
-"""A data folder of each storage format that was ever released still opens."""
+"""A data folder of each storage format that was ever released still opens. A suffix names the release that wrote it."""
 
 import json
 import shutil
@@ -12,10 +12,10 @@ from tests.support.server import DIAGNOSES, ROOT, Server
 NUMBERS = [path.stem.removeprefix("format_") for path in ROOT.glob("app/storage/migrations/versions/format_*.py")]
 
 
-@pytest.mark.parametrize("number", sorted(NUMBERS))
-def test_old_links_keep_working(tmp_path, number):
-    shutil.copytree(FORMATS / number / "data", tmp_path / "data")
-    kept = json.loads((FORMATS / number / "answers.json").read_text())
+@pytest.mark.parametrize("folder", sorted({*NUMBERS, *(path.name for path in FORMATS.iterdir())}))
+def test_old_links_keep_working(tmp_path, folder):
+    shutil.copytree(FORMATS / folder / "data", tmp_path / "data")
+    kept = json.loads((FORMATS / folder / "answers.json").read_text())
     with Server(tmp_path) as server:
         assert verdict(server.settled(kept["pending"])) == ("cuda-oom", [2])
         assert server.http.get(DIAGNOSES).json()["total"] == len(kept["done"]) + 1

@@ -74,7 +74,8 @@ def _who_ran_what(divergence: Divergence) -> str:
 
     variants, odd = divergence.variants, set(divergence.odd)
     if len(variants) == 1:
-        return f"{Who(divergence.named) if divergence.named else 'Another rank'} ran something else while {clause(variants[0])}"
+        other = Who(divergence.named) if divergence.named else "Another rank"
+        return f"{other} ran something else while {clause(variants[0])}"
     stray = next((waiters for waiters in variants if waiters[0].process in odd), variants[1])
     usual = next(waiters for waiters in variants if waiters is not stray)
     return f"{sentence(clause(stray))} while {clause(usual)}"

@@ -20,7 +20,8 @@ def rank_finished_early(cause: Cause, analysis: Analysis) -> Wording:
     inferred = any(isinstance(fact, Exit) and fact.is_inferred for fact in cause.node.facts)
     note = "Its launcher neither stopped it nor listed it as failed" if inferred else f"{Who(early)} finished"
     return Wording(
-        summary=f"{Who(early)} finished while {who([waiter.process for waiter in waiters])} still ran {waiters[0].wait.what}",
+        summary=f"{Who(early)} finished while {who([waiter.process for waiter in waiters])} "
+        f"still ran {waiters[0].wait.what}",
         detail=sentences(
             "That is inferred from the launcher, which had no such worker left to stop." if inferred else None,
             aftermath(analysis, early),

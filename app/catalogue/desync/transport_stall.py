@@ -44,7 +44,7 @@ def transport_stall(cause: Cause, analysis: Analysis) -> Wording:
         summary=f"{everyone_or_who(analysis, waiting)} entered {operation.first.what}, and it never completed",
         detail="It was the group's first collective, so its transport has never worked."
         if is_first
-        else "No rank is missing, so the logs blame none. Suspect the fabric, or a GPU that is stuck in an earlier kernel.",
+        else "No rank is missing, so the logs blame none. Suspect the fabric, or a GPU stuck in an earlier kernel.",
         evidence=[cite_waits(operation.waiters)],
         advice=early if is_first else late,
         wait_chain=wait_chain(analysis, [*chain_to(analysis.graph.operations, waiting), operation]),

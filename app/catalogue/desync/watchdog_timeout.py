@@ -52,7 +52,8 @@ def _of_waiters(analysis: Analysis, waiters: Sequence[ProcessState]) -> Wording:
     began = min((wait.line.time - wait.waited for wait in waits if wait.line.time and wait.waited), default=None)
     waited, since = for_how_long(waits), f", since {clock_time(began)}" if began else ""
     return Wording(
-        summary=f"{everyone_or_who(analysis, waiting)} timed out in {waits[0].what if len(calls) == 1 else 'their collectives'}",
+        summary=f"{everyone_or_who(analysis, waiting)} timed out in "
+        f"{waits[0].what if len(calls) == 1 else 'their collectives'}",
         detail=f"{one_or_many(waiting, 'It', 'They')} had waited{waited}{since}." if waited else "",
         evidence=[cite_waits(alike) for alike in calls[:3]],
         signature=waits[0].operation,

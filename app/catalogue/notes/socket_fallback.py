@@ -28,5 +28,5 @@ def socket_fallback(analysis: Analysis) -> Iterator[Wording]:
                 )
             ],
             about=slow,
-            why_not_cause="It makes a job slow, and hosts that disagree may fail to connect, but it is not itself an error.",
+            why_not_cause="It makes a job slow, and hosts that disagree may fail to connect, but it is no error.",
         )

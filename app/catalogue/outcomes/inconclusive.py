@@ -29,7 +29,8 @@ def inconclusive(cause: Cause, analysis: Analysis) -> Wording:
     if ending.quiet:
         summary = f"The job showed no sign of work for {duration(ending.quiet)}, and the logs do not say why"
     elif errors or exits or run.exit_code:
-        summary = f"{f'{Who(failed)} failed{with_exit(failed[0].exit)}' if failed else 'The job failed'}, and the logs do not say why"
+        failure = f"{Who(failed)} failed{with_exit(failed[0].exit)}" if failed else "The job failed"
+        summary = f"{failure}, and the logs do not say why"
         advice = [
             learn("Upload every rank's stdout and stderr, from the start: the first error is often on another node."),
             learn(

@@ -39,5 +39,8 @@ def barrier_device_unknown(cause: Cause, analysis: Analysis) -> Wording:
     elif first.is_external:
         author = analysis.run.process_of(first)
         wording.summary = f"A barrier guessed the wrong GPU on {who(cause.node.processes)}"
-        wording.detail = f"{sentence(author.name)} uses GPU {author.gpu}, but its barrier ran on GPU {first.gpu}, and the job got no further."
+        wording.detail = (
+            f"{sentence(author.name)} uses GPU {author.gpu}, but its barrier ran on GPU {first.gpu}, "
+            "and the job got no further."
+        )
     return wording

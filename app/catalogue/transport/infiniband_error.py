@@ -21,7 +21,10 @@ def infiniband_error(cause: Cause, analysis: Analysis) -> Wording:
     detail = "No acknowledgement came: the link or its routing is bad, or the peer had died." * ("12" in statuses)
     if cause.culprits and not local:
         summary = f"{common} stopped answering over InfiniBand"
-        detail = f"Its own log shows no error and no timeout, so the logs cannot tell a dead node from a dead link. It ran {who(cause.culprits)}."
+        detail = (
+            "Its own log shows no error and no timeout, so the logs cannot tell a dead node from a dead link. "
+            f"It ran {who(cause.culprits)}."
+        )
     elif any("status" not in error.details for error in local):
         summary, detail = f"An InfiniBand port went down{f' on {hosts[0]}' if hosts else ''}", ""
     elif "status" in errors[0].details:

@@ -12,7 +12,7 @@ def shm_exhausted(cause: Cause, analysis: Analysis) -> Wording:
     It can read as "No space left on device", or show only as a bus error.
     """
     stated = any("Bus error" not in error.quote for error in errors_of(cause))
-    guess = "That is what touching a mapping with no space behind it looks like. A mapped file that was truncated does the same."
+    guess = "That is what touching a mapping with no space behind it looks like. So does a mapped file that was cut."
     return Wording(
         summary="Shared memory ran out" if stated else "A bus error suggests that shared memory ran out",
         detail="It is `/dev/shm` that is full, not a disk." if stated else guess,

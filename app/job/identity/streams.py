@@ -20,7 +20,7 @@ class Streams:
     def __init__(self, speakers: Sequence[Speaker], facts: FactIndex, world_size: int | None) -> None:
         launchers = {fact.line.speaker for fact in facts.by("launcher")}
         self.launcher_places = {place_of(speaker) for speaker in launchers}
-        self._under_srun = any(fact.details.get("scheduler") for fact in facts.by("scheduler"))
+        self._under_srun = any(fact.host for fact in facts.by("scheduler")) or any(exit.tasks for exit in facts(Exit))
         self._said_limit = world_size or _plausible_limit(speakers)
         self.said_is_local = self._is_said_local(speakers)
         self._streams = {speaker: _streams(speaker) for speaker in speakers}

@@ -68,7 +68,7 @@ def _starts(lines: Sequence[Line], ends: Sequence[Line]) -> list[float]:
 
 
 def _by_time(lines: Sequence[Line], starts: Sequence[float], last: int) -> dict[Line, int]:
-    """For the files that show no restart of their own. A line with no time goes with the stamp above it, or the first."""
+    """For files that show no restart of their own. A line with no time goes with the stamp above it, or the first."""
     usable = [line for line in lines if line.kind != "system"] if len(starts) == last else []
     current = {line.file: bisect_left(starts, line.time) for line in reversed(usable) if line.time}
     attempts = {}
