@@ -3,7 +3,8 @@
 from collections.abc import Callable, Hashable, Sequence
 
 from app.analysis.majority import minority
-from app.analysis.model import Divergence, Node, Operation, ProcessState, Proof
+from app.analysis.model import Basis, Divergence, Node, Operation, ProcessState, Proof
+from app.analysis.nodes import node_of
 from app.analysis.operations import deadlocked
 from app.job.groups import extended
 from app.job.index import group_by
@@ -16,56 +17,34 @@ def cycle_in(run: Run, operations: Sequence[Operation], is_anyone_idle: bool) ->
     waiters = [waiter for operation in operations for waiter in operation.waiters]
     caught = [waiter for waiter in waiters if waiter.wait.ended == "mismatch"]
     ranked = [waiter for waiter in waiters if waiter.process.kind == "worker"]
-    numbered = sorted(
-        (o for o in operations if _is_comparable(run, o)), key=lambda operation: operation.first.sequence or 0
-    )
+    numbered = sorted((o for o in operations if _is_comparable(run, o)), key=lambda o: o.first.sequence or 0)
     divergence = (
-        _by_check(
-            run,
-            [
-                waiter
-                for waiter in caught
-                if (waiter.wait.operation and waiter.wait.group_rank is not None) or waiter.wait.others_agree
-            ],
-            ranked,
-        )
+        _by_check(run, list(filter(_is_checked, caught)), ranked)
         or next(filter(None, (_by_operation(run, operation) for operation in numbered)), None)
         or next(filter(None, (_by_number(operation, is_anyone_idle) for operation in numbered)), None)
         or _by_call_site(run, ranked, bool(caught))
     )
-    if divergence or caught:
-        members = [waiter for variant in divergence.variants for waiter in variant] if divergence else caught
-        is_proven = bool(caught) or (divergence is not None and divergence.basis == "operations")
-        tag = (
-            "model-mismatch" if any(waiter.wait.tag == "model-mismatch" for waiter in caught) else "collective-mismatch"
-        )
-        facts = [waiter.wait for waiter in caught or members]
-        return Node(
-            "cycle",
-            tag,
-            facts,
-            [w.process for w in members],
-            Proof.SHOWN if is_proven else Proof.INFERRED,
-            operations,
-            divergence,
-        )
-    one_way = {waiter.wait.operation for waiter in ranked} in ({"recv"}, {"send"}) and len(
-        ranked
-    ) == run.world.size != 1
-    cycle = operations if one_way else [] if is_anyone_idle else deadlocked(operations)
+    if not (divergence or caught):
+        return _deadlock(run, operations, ranked, is_anyone_idle)
+    members = [waiter for variant in divergence.variants for waiter in variant] if divergence else caught
+    proof = Proof.SHOWN if caught or (divergence and divergence.basis == "operations") else Proof.INFERRED
+    tag = "model-mismatch" if any(waiter.wait.tag == "model-mismatch" for waiter in caught) else "collective-mismatch"
+    facts = [waiter.wait for waiter in caught or members]
+    return Node("cycle", tag, facts, [waiter.process for waiter in members], proof, operations, divergence)
+
+
+def _deadlock(
+    run: Run, operations: Sequence[Operation], ranked: Sequence[ProcessState], is_anyone_idle: bool
+) -> Node | None:
+    calls = {waiter.wait.operation for waiter in ranked}
+    all_one_way = calls in ({"recv"}, {"send"}) and len(ranked) == run.world.size != 1
+    cycle = operations if all_one_way else [] if is_anyone_idle else deadlocked(operations)
     members = [waiter for operation in cycle for waiter in operation.waiters]
-    return (
-        Node(
-            "cycle",
-            "collective-mismatch",
-            [w.wait for w in members],
-            [w.process for w in members],
-            Proof.INFERRED,
-            cycle,
-        )
-        if cycle
-        else None
-    )
+    return node_of("cycle", "collective-mismatch", members, Proof.INFERRED, cycle) if cycle else None
+
+
+def _is_checked(waiter: ProcessState) -> bool:
+    return bool(waiter.wait.operation and waiter.wait.group_rank is not None) or waiter.wait.others_agree
 
 
 def _is_comparable(run: Run, operation: Operation) -> bool:
@@ -75,11 +54,11 @@ def _is_comparable(run: Run, operation: Operation) -> bool:
 
 
 def _split(
-    basis: str, waiters: Sequence[ProcessState], key: Callable[[Wait], Hashable], size: int | None
+    basis: Basis, waiters: Sequence[ProcessState], key: Callable[[Wait], Hashable], size: int | None
 ) -> Divergence | None:
     variants = group_by(waiters, lambda waiter: key(waiter.wait))
     odd = [waiter.process for waiter in minority(variants, size)]
-    return Divergence(basis, variants, odd, is_complete=len(waiters) == size) if len(variants) > 1 else None  # type: ignore[arg-type]
+    return Divergence(basis, variants, odd, is_complete=len(waiters) == size) if len(variants) > 1 else None
 
 
 def _size(operation: Operation) -> int:
@@ -96,16 +75,11 @@ def _by_operation(run: Run, operation: Operation) -> Divergence | None:
         and (waiter.wait.tag, waiter.wait.sequence) == (first.tag, first.sequence)
         and waiter.process.kind == "worker"
     }
-    for process in (
-        run.by_rank[rank] for rank in operation.members or () if rank in run.by_rank and run.facts(Position)
-    ):
+    for process in filter(None, map(run.by_rank.get, operation.members or ())) if run.facts(Position) else ():
         for position in process.all(Position):  # What the members that are further on had run under this number.
-            if (
-                position.is_whole
-                and (position.tag, position.group) == (first.tag, first.group)
-                and first.sequence in position.calls
-            ):
-                calls.setdefault(process, ProcessState(process, "waiting", position.calls[first.sequence or 0]))
+            call = position.calls.get(first.sequence or 0)
+            if call and position.is_whole and (position.tag, position.group) == (first.tag, first.group):
+                calls.setdefault(process, ProcessState(process, "waiting", call))
     return _split("operations", list(calls.values()), lambda wait: wait.signature, _size(operation))
 
 

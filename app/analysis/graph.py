@@ -41,14 +41,12 @@ class Graph:
         self.nodes = [node for node in (*outside, *failures, *hang, *leads, *endings) if node not in self.dismissed]
 
     def _link(self, causes: Iterable[Node], relation: Relation, effects: Sequence[Node]) -> None:
-        self.edges += (Edge(cause, relation, effect) for cause in causes for effect in effects if cause is not effect)
+        self.edges += (Edge(cause, relation, effect) for cause in causes for effect in effects)
 
     def _stuck(self) -> list[Node]:
         """All unfinished operations are one node. It is a cause in itself only if one of them lacks nobody."""
         if full := next((operation for operation in self.operations if is_full(self._run, operation)), None):
-            node = nodes.node_of("operation", "transport-stall", full.waiters, Proof.INFERRED)
-            node.operations = [full]
-            return [node]
+            return [nodes.node_of("operation", "transport-stall", full.waiters, Proof.INFERRED, [full])]
         return [nodes.node_of("operation", "", self._waiters, Proof.LEAD)] * bool(self._waiters and self.holders.nodes)
 
     def _link_failures(self, failures: Sequence[Node], absences: Sequence[Node], stuck: Sequence[Node]) -> None:
@@ -108,11 +106,10 @@ class Graph:
             self._link([lead], "precedes", named)
 
     def _got_no_further(self, error: Error) -> bool:
-        if any(operation.first.sequence == 1 for operation in self.operations):
-            return True
         said = (line for line in self._run.lines if line.kind == "script" and not line.is_indented)
         later = (line for line in said if before(error.line, line) and not self._teardown.follows_the_stop(line))
         lines = sum(
             line.weight for line in later if line.file != error.line.file or line.position > error.line.position
         )
-        return lines <= 1 and not any(waiter.wait.ended for waiter in self._waiters)
+        is_first_call = any(operation.first.sequence == 1 for operation in self.operations)
+        return is_first_call or (lines <= 1 and not any(waiter.wait.ended for waiter in self._waiters))

@@ -5,13 +5,14 @@ from math import inf
 
 from app.analysis.cycles import cycle_in
 from app.analysis.model import OWN_WEIGHT, Kind, Node, Operation, ProcessState, Proof
+from app.analysis.nodes import node_of
 from app.analysis.operations import may_lack_anyone
 from app.analysis.silence import common_host, fell_silent, silent_among
 from app.analysis.states import States
 from app.job.clock import before
 from app.job.process import Process
 from app.job.run import Run
-from parsers.facts import STORE, Fact, Position, Wait
+from parsers.facts import STORE, Fact, Position
 
 _SECONDS_TO_EXIT = 120
 
@@ -33,17 +34,9 @@ class Holders:
         awaited = {process for operation in self._operations for process in operation.lacks}
         if any(map(may_lack_anyone, self._operations)):
             return free
-        lacking = [
-            state
-            for state in free
-            if state.process in awaited
-            or (isinstance(state.fact, Wait) and state.fact.ended is None and not state.fact.missing)
-        ]
-        return (
-            lacking
-            if any(s.state == "behind" for s in lacking)
-            else list(dict.fromkeys([*lacking, *(s for s in free if s.state == "behind")]))
-        )
+        lacking = [state for state in free if state.process in awaited]
+        others = (state for state in free if state.state == "behind" and state.process not in awaited)
+        return lacking if any(state.state == "behind" for state in lacking) else [*lacking, *others]
 
     def _answers(self, failures: Sequence[Node]) -> Iterator[Sequence[Node]]:
         """From the strongest evidence to the weakest."""
@@ -69,9 +62,7 @@ class Holders:
 
     def _node(self, kind: Kind, tag: str, states: Sequence[ProcessState], proof: Proof) -> list[Node]:
         tag = "rendezvous-incomplete" if self._is_joining and kind != "left" else tag
-        return [
-            Node(kind, tag, [s.fact for s in states if s.fact], [s.process for s in states], proof, self._operations)
-        ] * bool(states)
+        return [node_of(kind, tag, states, proof, self._operations)] if states else []
 
     @property
     def _is_joining(self) -> bool:
@@ -100,12 +91,6 @@ class Holders:
     def _behind(self) -> list[Node]:
         lagging = [state for state in self.idle if state.state == "behind" and (state.is_shown or self._timed_out)]
         lagging = [s for s in lagging if self._waiters or (isinstance(s.fact, Position) and s.fact.peers_queued)]
-        # Ranks that the default group lacks may be in a sub-group's collective whose timer has not run out.
-        only_counted = all(
-            isinstance(s.fact, Position) and s.fact.line.number and s.fact.completed is not None for s in lagging
-        )
-        if len(lagging) > 1 and only_counted and self._run.groups.has_subgroups:
-            return []
         is_shown = len(lagging) == len(self.idle) and all(
             state.is_shown and state.process.rank is not None for state in lagging
         )

@@ -27,6 +27,7 @@ Kind = Literal[
     "lead",
     "finish",
 ]
+Basis = Literal["check", "operations", "numbers", "call-sites"]
 Relation = Literal["holds up", "blocks", "strikes", "precedes", "ends"]
 
 
@@ -75,7 +76,7 @@ class Operation:
 class Divergence:
     """Members of a group that are in different calls."""
 
-    basis: Literal["check", "operations", "numbers", "call-sites"]
+    basis: Basis
     variants: list[list[ProcessState]]  # The commonest first.
     odd: list[Process]
     named: list[Process] = field(default_factory=list)  # Their peers name them, and they say nothing themselves.

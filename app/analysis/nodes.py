@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from app.analysis.model import OWN_WEIGHT, Kind, Node, ProcessState, Proof
+from app.analysis.model import OWN_WEIGHT, Kind, Node, Operation, ProcessState, Proof
 from app.analysis.states import States
 from app.job.index import group_by
 from app.job.run import Run
@@ -13,8 +13,11 @@ _MOST_KINDS = 32
 _DEATHS = {SIGKILL: "rank-killed", 7: "shm-exhausted"} | dict.fromkeys((4, SIGABRT, 8, 11), "rank-crashed")
 
 
-def node_of(kind: Kind, tag: str, states: Sequence[ProcessState], proof: Proof) -> Node:
-    return Node(kind, tag, [state.fact for state in states if state.fact], [state.process for state in states], proof)
+def node_of(
+    kind: Kind, tag: str, states: Sequence[ProcessState], proof: Proof, operations: Sequence[Operation] = ()
+) -> Node:
+    facts = [state.fact for state in states if state.fact]
+    return Node(kind, tag, facts, [state.process for state in states], proof, operations)
 
 
 def _tag(fact: Fact | None) -> str:

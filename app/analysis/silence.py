@@ -25,7 +25,8 @@ def silent_among(run: Run, operations: Sequence[Operation], unseen: Sequence[Pro
             process for process in unseen if process.rank in unclaimed and (process.is_guessed or not process.lines)
         ]
         is_first_log_missing = any(process.rank == 0 for process in gaps) and "timeout" not in endings
-        return [] if is_first_log_missing else gaps
+        is_the_one_left = len(waiters) + 1 == run.world.size and bool(unseen[0].lines)
+        return [] if is_first_log_missing else gaps or list(unseen) * is_the_one_left
     if not waiters:
         return []
     if all(waiter.wait.is_announced for waiter in waiters):

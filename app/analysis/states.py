@@ -8,9 +8,10 @@ from app.analysis.model import ProcessState
 from app.analysis.teardown import Teardown
 from app.analysis.waits import Waits
 from app.job.halt import Sequel
+from app.job.loops import round_of
 from app.job.process import Process
 from app.job.run import Run
-from parsers.facts import Error, Trouble, Wait
+from parsers.facts import Error, Mark, Trouble, Wait
 from parsers.frames import BACKWARD, collective_in
 
 
@@ -31,6 +32,7 @@ class States:
         self._peers_go_on = any(
             w.operation == BACKWARD or (p.rounds and not p.marks("finish")) for p, w in self.waits.items()
         )
+        self._highest_total = max((round_of(p.rounds[-1]).total or 0 for p in self.waits if p.rounds), default=0)
         self.of = {worker: self._state(worker) for worker in run.workers}
         self._excuse_victims()
         self.all = [*self.of.values(), *waits.anonymous, *self._anonymous_failures(bool(waits.anonymous))]
@@ -62,8 +64,15 @@ class States:
         said, leaving, exit = worker.marks("finish")[-1:], worker.marks("leaving")[:1], worker.exit
         if exit and exit.is_clean:
             return ProcessState(worker, "left", [*said, exit][0], is_shown=bool(said) or not exit.is_inferred)
+        if not (said or exit or worker.signalled) and self._peers_go_on and self._ran_out_alone(worker):
+            return ProcessState(worker, "left", Mark(line=worker.rounds[-1], kind="finish"), is_shown=False)
         has_left = (leaving and (said or not exit)) or (said and self._peers_go_on)
         return ProcessState(worker, "left", [*said, *leaving][0]) if has_left and not worker.died else None
+
+    def _ran_out_alone(self, worker: Process) -> bool:
+        """Its counter reached its total, and a waiting rank's total is higher."""
+        last = worker.rounds[-1].round if worker.rounds else None
+        return last is not None and last.is_last and last.count < self._highest_total
 
     def _excuse_victims(self) -> None:
         """An error inside a collective, in whatever words, is a wait if some rank is missing from that collective.

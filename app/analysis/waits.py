@@ -85,7 +85,7 @@ def _current_stacks(run: Run) -> dict[Process, Stack]:
     """Each worker's last, but not one printed as it crashed, as it was being stopped at work, or before more work."""
     stacks = {run.process_of(stack): stack for stack in run.facts(Stack)}
     stop, halt = next(iter(run.ending.stops), None), run.work.halt
-    was_hung = run.ending.quiet is not None
+    was_hung, finish = run.ending.quiet is not None, run.ending.finish
 
     def is_current(process: Process, stack: Stack) -> bool:
         crashed = any(exit.by == "worker" for exit in process.all(Exit))
@@ -93,6 +93,8 @@ def _current_stacks(run: Run) -> dict[Process, Stack]:
         went_on = (
             halt is not None and stack.line.time is not None and before(stack.line, (process.rounds or [halt])[-1])
         )
+        # A timer of the script's own also fires during a slow save, which a finished job has got over.
+        went_on |= bool(finish and not stop and stack.pid is None and not before(finish, stack.line))
         return process.kind == "worker" and not went_on and (was_hung or not (crashed or at_work))
 
     stacks = {process: stack for process, stack in stacks.items() if is_current(process, stack)}

@@ -32,6 +32,10 @@ def cite(sources: Fact | Line | Sequence[Fact | Line], note: str = "") -> Cite:
     return Cite(first.line, note, first.highlight, len({o.line for o in others if isinstance(o, Fact)} - {first.line}))
 
 
+def cite_any(sources: Fact | Line | Sequence[Fact | Line] | None, note: str = "") -> list[Cite]:
+    return [cite(sources, note)] if sources else []
+
+
 def cite_unique(lines: Mapping[Process, Line], most: int = 3) -> list[Cite]:
     return [cite(line, f"Only {process.name} printed this") for process, line in lines.items()][:most]
 
@@ -43,6 +47,10 @@ class Variant:
     odd: bool = False
     frames: Sequence[object] = ()
     evidence: Cite | None = None
+
+
+def cite_variants(variants: Sequence[Variant]) -> list[Cite]:
+    return [variant.evidence for variant in variants[:4] if variant.evidence]
 
 
 @dataclass

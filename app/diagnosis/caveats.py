@@ -45,7 +45,8 @@ def caveats(analysis: Analysis, job: Job, intake: Intake) -> Iterator[str]:
     unheard -= set() if verdict.node.kind == "silent" else set(verdict.culprits)
     is_a_hang = analysis.graph.operations and verdict.node.kind not in (*_OWN_FAILURES, "died", "stop", "finish")
     if (is_a_hang or verdict.node.proof == Proof.UNSEEN) and (ranks := ranks_of(unheard)):
-        yield f"The upload has nothing from {name_ranks(ranks)}."
+        has_strays = any(process.kind == "shared" for process in run.others)
+        yield f"The upload has nothing {'that is known to be ' * has_strays}from {name_ranks(ranks)}."
 
 
 def clock_notes(run: Run) -> list[str]:

@@ -93,13 +93,17 @@ class Moments:
         time = since or self.ruler.time(line)
         if since is None and time and wait.waited and line is wait.line:
             time -= wait.waited
+        if since is None and time and last_round and last_round.time:
+            time = max(time, last_round.time)
         sequence = None if wait.is_p2p else wait.sequence
         return Moment("wait", self.ruler.order(line), time, since is None, f"waiting in {wait.what}", sequence)
 
     def _wait_moments(self, worker: Process, wait: Wait, doing: str) -> list[Moment]:
         moments = [self._wait_starts[worker]]
         if wait.ended == "timeout":
-            moments.append(self.ruler.moment("timeout", _end_of(wait), "timed out"))
+            moments.append(end := self.ruler.moment("timeout", _end_of(wait), "timed out"))
+            if end.inferred and end.time and moments[0].time:
+                end.time = max(end.time, moments[0].time + (wait.waited or 0))
         elif wait.ended:
             moments.append(self.ruler.moment("error", _end_of(wait), _ENDINGS.get(wait.ended, doing)))
         return moments

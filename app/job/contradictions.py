@@ -1,8 +1,8 @@
 """Claims that cannot all be true, as errors of their own."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from parsers.facts import Error, Fact, Identity
 
@@ -15,31 +15,13 @@ def contradictions(run: "Run", previous: "Run | None") -> Iterator[tuple[Error, 
     if len(run.work.rounds) > 1:
         return
     if run.world.is_disputed:
-        for claim in (run.world.roll_call or run.facts.tagged("overfull-store"))[-1:]:
-            yield (
-                Error(
-                    line=claim.line,
-                    highlight=claim.highlight,
-                    tag="world-size-mismatch",
-                    scope="set-up",
-                    is_external=True,
-                ),
-                claim,
-            )
+        claims = run.world.roll_call or run.facts.tagged("overfull-store")
+        yield from _implied(claims[-1:], tag="world-size-mismatch", is_external=True)
     if len(run.hosts) > 1 and not run.facts.tagged("connected"):
-        for choice in run.facts.tagged("private-interface"):
-            yield (
-                Error(
-                    line=choice.line,
-                    highlight=choice.highlight,
-                    tag="network-unreachable",
-                    scope="set-up",
-                    handling="mentioned",
-                    threatens="connecting",
-                    precision=1,
-                ),
-                choice,
-            )
+        choices = run.facts.tagged("private-interface")
+        yield from _implied(
+            choices, tag="network-unreachable", handling="mentioned", threatens="connecting", precision=1
+        )
     for guess in run.facts.tagged("barrier-device-unknown"):
         own = {identity.gpu for identity in run.process_of(guess).all(Identity) if identity.tag} - {None}
         if isinstance(guess, Error) and guess.gpu is not None and own and guess.gpu not in own:
@@ -52,3 +34,7 @@ def contradictions(run: "Run", previous: "Run | None") -> Iterator[tuple[Error, 
                     replace(error, tag="stale-store", scope="set-up", is_external=True, is_echo=False, precision=3),
                     error,
                 )
+
+
+def _implied(facts: Sequence[Fact], **fields: Any) -> list[tuple[Error, Fact]]:
+    return [(Error(line=fact.line, highlight=fact.highlight, scope="set-up", **fields), fact) for fact in facts]

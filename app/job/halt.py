@@ -51,6 +51,8 @@ class Halt:
         if ending.clean_exit or self._run.exit_code == 0:
             return "finish"
         finish = ending.finish
+        if finish and trouble.handling == "top-level" and self._went_unreported(trouble.line):
+            return "finish"
         if finish is None or before(finish, trouble.line):
             return None
         # A batch script goes on to print "done" whatever became of the training before it.
@@ -58,6 +60,16 @@ class Halt:
         own = [mark for mark in self._run.process_of(trouble).marks("finish") if before(trouble.line, mark.line)]
         is_its_own = any(not mark.is_vague or self._run.worker_of(mark.line) for mark in own)
         return "finish" if is_its_own or not is_grave else None
+
+    def _went_unreported(self, line: Line) -> bool:
+        """A launcher that writes to its file saw no worker fail, while the script's logger went on."""
+        launcher, logged = self._last_lines
+        return line.file in launcher and line.file in logged and line.position < logged[line.file].position
+
+    @cached_property
+    def _last_lines(self) -> tuple[set[str], dict[str, Line]]:
+        logged = {line.file: line for line in self._run.lines if line.kind == "script" and line.time}
+        return {fact.line.file for fact in self._run.facts.by("launcher")}, logged
 
     def were_caught(self) -> list[Error]:
         """Tracebacks that begin at the entry point, at no known time, although the job ended in some other way.

@@ -57,9 +57,8 @@ class Phase:
     def is_burst(self) -> bool:
         """A schedule or a table is printed all at once."""
         first, last = self.rounds[0].time, self.rounds[-1].time
-        return (
-            not self.loop.is_hinted and first is not None and last is not None and abs(last - first) <= _BURST_SECONDS
-        )
+        is_at_once = first is not None and last is not None and abs(last - first) <= _BURST_SECONDS
+        return is_at_once and not self.loop.is_hinted and not (self.loop.is_noisy and self.voices > 1)
 
     def ticks_through(self, waits: Sequence[Wait]) -> bool:
         spans = [

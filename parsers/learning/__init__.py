@@ -18,7 +18,7 @@ def learn(lines: Sequence[Line], facts: Sequence[Fact]) -> list[Fact]:
     """Gives the script's lines their templates, speakers and rounds, and adds the facts that were learnt."""
     drop_false_names(lines, facts)
     tables = tabulate(read_bars([line for line in lines if line.kind == "script"]))
-    prefix = learn_prefix(tables, facts)
+    prefix = learn_prefix(tables, lines, facts)
     facts = [*facts, *roll_calls(tables, facts, prefix)]
     find_loops(tables, {fact.line for fact in facts if isinstance(fact, Identity)}, prefix)
     return sorted([*facts, *lost_metrics(lines)], key=attrgetter("line.position"))

@@ -7,15 +7,15 @@ from dataclasses import replace
 from itertools import pairwise
 
 from parsers.facts import Fact, Membership
-from parsers.learning.templates import Column, Table
+from parsers.learning.templates import Column, Table, opening_of
 from parsers.lines import Line, Speaker
 
-_NUMBERS_LOOKED_AT = 3
+_NUMBERS_LOOKED_AT = 5
 _LONGEST_LEAD = 60
 _IN_A_PATH = re.compile(r"[./]#|#[._]")
 
 
-def learn_prefix(tables: Sequence[Table], facts: Sequence[Fact]) -> set[Column]:
+def learn_prefix(tables: Sequence[Table], lines: Sequence[Line], facts: Sequence[Fact]) -> set[Column]:
     """Gives the lines that have it speakers of their own, and returns its columns."""
     candidates: dict[tuple[str, str], list[Column]] = defaultdict(list)
     for table in (table for table in tables if not table.is_listing):
@@ -30,12 +30,20 @@ def learn_prefix(tables: Sequence[Table], facts: Sequence[Fact]) -> set[Column]:
         return set()
     columns, first = max(found, key=lambda pair: (len(_cells(pair[0])), len({value for _, value in _cells(pair[0])})))
     speakers: dict[tuple[Speaker, int], Speaker] = {}
-    for line, value in _cells(columns):
+    for line, value in (*_cells(columns), *_quoting(lines, columns)):
         if line.speaker.rank is None and line.speaker.said_rank is None:
             key = line.speaker, value
             speakers[key] = speakers.get(key) or replace(line.speaker, said_rank=value - first, is_learnt=True)
             line.speaker = speakers[key]
     return set(columns)
+
+
+def _quoting(lines: Sequence[Line], prefix: Sequence[Column]) -> list[tuple[Line, int]]:
+    """A script also logs its libraries' messages under its prefix."""
+    places, values = {column.place for column in prefix}, {value for _, value in _cells(prefix)}
+    openings = (opening_of(line, 2 * _LONGEST_LEAD) for line in lines if line.kind == "library")
+    columns = [column for table in openings for column in table.columns if column.place in places and column.integers]
+    return [(line, value) for line, value in _cells(columns) if value in values]
 
 
 def _cells(columns: Sequence[Column]) -> list[tuple[Line, int]]:
@@ -46,7 +54,7 @@ def _first_value(columns: Sequence[Column], sizes: set[int]) -> int | None:
     """0 or 1, if the values are the job's ranks counted from there."""
     counts = Counter(value for column in columns for value in column.integers or ())
     first, size = min(counts), len(counts)
-    if first > 1 or size < 2 or max(counts) != first + size - 1 or counts.total() < 2 * size:
+    if first > 1 or size < 2 or max(counts) != first + size - 1 or counts.total() <= size:
         return None
     is_stated = size in sizes or any(
         size in set(other.integers or ()) and len(set(other.integers or ())) == 1
@@ -65,7 +73,7 @@ def _first_value(columns: Sequence[Column], sizes: set[int]) -> int | None:
     voices = {(line.speaker.stream, value) for line, value in cells}
     if len(voices) == len({stream for stream, _ in voices}):
         return first  # Each stream keeps to one value.
-    if len(voices) >= 2 * size:
+    if len(voices) >= 2 * size or counts.total() < 2 * size:
         return None
     values = [value for _, value in cells]
     falls = sum(later < earlier for earlier, later in pairwise(values))

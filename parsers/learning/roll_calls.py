@@ -24,7 +24,10 @@ def roll_calls(tables: Sequence[Table], facts: Sequence[Fact], prefix: Collectio
     for table in (table for table in tables if table.lines[0] not in known and not table.is_listing):
         for column in (column for column in table.columns if column.integers):
             candidates[column.label, column.next_word, len(table.columns) - column.index].append(column)
-    calls = [call for columns in candidates.values() if (call := _call(columns, least, columns[0] in prefix))]
+    alone = [[column] for columns in candidates.values() if 1 < len(columns) <= _MOST_REPEATS for column in columns]
+    calls = [
+        call for columns in (*candidates.values(), *alone) if (call := _call(columns, least, columns[0] in prefix))
+    ]
     size, claims = max(calls, key=lambda call: (len({rank for _, rank in call[1]}), call[0]), default=(0, []))
     exact = (
         f.group_size

@@ -11,7 +11,7 @@ from parsers.lines import Line
 _LONGEST_LINE = 600
 _MOST_COLUMNS = 24
 _TIME = r"\d+:\d\d(?::\d\d)?(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?(?![\d/])"
-_DATE = r"\d{4}[-/]\d\d[-/]\d\d[T_]?|\d\d[-/]\d\d(?:/\d{4})?(?= \d\d:\d\d)"
+_DATE = r"\d{4}[-/.年]\d\d[-/.月]\d\d[T_日]?|\d\d\.\d\d\.\d{4}|\d\d[-/]\d\d(?:/\d{4})?(?= \d\d:\d\d)"
 _NUMBER = r"0x[\da-f]+|\d+(?:,\d{3}(?!\d))*(?:\.\d+)?(?:[eE][-+]?\d+)?"
 _FIELD = re.compile(rf"((?=\d)(?:{_DATE}|{_TIME}|{_NUMBER})|\b(?:nan|NaN|inf)\b)", re.ASCII)
 _FILLING = re.compile(
@@ -37,7 +37,7 @@ class Column:
     @cached_property
     def decimals(self) -> list[float]:
         texts = (row[self.index] for row in self.table.rows)
-        return [float(text.replace(",", "")) for text in texts if "." in text and ":" not in text]
+        return [float(text.replace(",", "")) for text in texts if text.count(".") == 1 and ":" not in text]
 
     @property
     def before(self) -> str:
@@ -116,6 +116,11 @@ def tabulate(lines: Iterable[Line]) -> list[Table]:
         table.lines.append(line)
         table.rows.append(parts[1::2])
     return list(tables.values())
+
+
+def opening_of(line: Line, length: int) -> Table:
+    parts = _FIELD.split(line.text[line.body_start : line.body_start + length])
+    return Table(parts[::2], [line], [parts[1::2]])
 
 
 def by_voice(cells: Iterable[tuple[Line, int]]) -> list[list[tuple[Line, int]]]:

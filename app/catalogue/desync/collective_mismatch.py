@@ -1,7 +1,7 @@
 from app.analysis import Analysis
 from app.analysis.model import Cause, Divergence, ProcessState, Proof
 from app.catalogue.advice import fix, learn
-from app.catalogue.entry import Comparison, Variant, Wording, cite, cite_unique, entry
+from app.catalogue.entry import Comparison, Variant, Wording, cite, cite_any, cite_unique, cite_variants, entry
 from app.catalogue.phrases import Who, at_line, everyone_or_who, one_or_many, sentences, who
 from app.catalogue.stalls import cite_waits, stacks_side_by_side, wait_chain
 from app.report import Advice
@@ -35,11 +35,8 @@ def _ran(wait: Wait, divergence: Divergence) -> str:
 def _diverged(cause: Cause, analysis: Analysis, divergence: Divergence) -> Wording:
     odd, outnumbered = set(divergence.odd), cause.suspects
     variants = [_variant(waiters, divergence) for waiters in divergence.variants[:8]]
-    evidence = [
-        variant.evidence for variant in sorted(variants, key=lambda variant: not variant.odd)[:4] if variant.evidence
-    ]
-    wrong_size = analysis.run.facts.tagged("wrong-size")
-    evidence += [cite(wrong_size, "A message of the wrong size arrived")] if wrong_size else []
+    evidence = cite_variants(sorted(variants, key=lambda variant: not variant.odd))
+    evidence += cite_any(analysis.run.facts.tagged("wrong-size"), "A message of the wrong size arrived")
     evidence += cite_unique({p: line for p, line in analysis.run.coverage.unique_last_lines.items() if p in odd})
     if divergence.named:
         variants.append(Variant("something else (it does not say what)", divergence.named, divergence.named[0] in odd))

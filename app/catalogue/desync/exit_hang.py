@@ -1,7 +1,7 @@
 from app.analysis import Analysis
 from app.analysis.model import Cause
 from app.catalogue.advice import catch_the_stacks, fix
-from app.catalogue.entry import Wording, cite, entry
+from app.catalogue.entry import Wording, cite, cite_any, entry
 from app.catalogue.stalls import stacks_side_by_side
 
 
@@ -20,7 +20,7 @@ def exit_hang(cause: Cause, analysis: Analysis) -> Wording:
         detail="The work itself was done, so its results are probably sound."
         if finish
         else "torchrun waits five minutes for the other nodes before it gives up.",
-        evidence=([cite(finish, "Training finished")] if finish else [])
+        evidence=(cite_any(finish, "Training finished"))
         + [cite(cause.node.facts[0], "The job was still there afterwards")],
         advice=[
             fix(

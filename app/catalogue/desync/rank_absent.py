@@ -5,7 +5,7 @@ from app.analysis.model import Cause, ProcessState
 from app.analysis.operations import chain_to
 from app.analysis.waits import stack_line
 from app.catalogue.advice import catch_the_stacks, fix, kernel_log, learn, workaround
-from app.catalogue.entry import Cite, Wording, cite, entry
+from app.catalogue.entry import Cite, Wording, cite, cite_any, entry
 from app.catalogue.phrases import Who, code, for_how_long, hosts_of, on_hosts, one_or_many, ranks_of, sentences, who
 from app.catalogue.stalls import cite_waits, group_name, nearest_operation, stacks_side_by_side, wait_chain
 from app.job.process import Process
@@ -132,10 +132,8 @@ def _signs_of_life(analysis: Analysis, process: Process, cited: set[Line]) -> li
     last = analysis.run.coverage.last_line(process) or next(reversed(process.rounds), None)
     signs = [cite(last, f"The last thing that {process.name} said of its work")] if last and last not in cited else []
     locks = [mark for mark in process.marks("remark") if mark.tag == "interpreter-locked"]
-    signs += [cite(locks, "A thread held its interpreter lock")] if locks else []
-    return signs + (
-        [cite(process.signalled, f"{sentence(process.name)} was still alive at the end")] if process.signalled else []
-    )
+    signs += cite_any(locks, "A thread held its interpreter lock")
+    return signs + (cite_any(process.signalled, f"{sentence(process.name)} was still alive at the end"))
 
 
 def _advice(analysis: Analysis, absent: Sequence[Process], stuck_gpu: bool) -> list[Advice]:

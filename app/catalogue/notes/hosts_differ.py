@@ -3,7 +3,7 @@ from collections.abc import Iterator
 
 from app.analysis import Analysis
 from app.catalogue.advice import fix
-from app.catalogue.entry import Comparison, Variant, Wording, cite, remark
+from app.catalogue.entry import Comparison, Variant, Wording, cite, cite_variants, remark
 from app.job.index import group_by
 from app.wording import listed
 from parsers.facts import Setting
@@ -31,7 +31,7 @@ def hosts_differ(analysis: Analysis) -> Iterator[Wording]:
             name = "the NCCL version" if settings[0].name == "NCCL" else settings[0].name
             yield Wording(
                 summary=f"Hosts differ in {name}: {listed(sorted(alike[0].value for alike in values))}",
-                evidence=[variant.evidence for variant in variants[:4] if variant.evidence],
+                evidence=cite_variants(variants),
                 advice=[fix("Run the same image, with the same NCCL variables, on every node.")],
                 comparison=Comparison("hosts", "Who has what", variants),
                 why_not_cause="It can cause hangs and truncated messages, but these logs do not show that it did.",

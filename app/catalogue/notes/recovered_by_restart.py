@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from app.analysis import Analysis
 from app.catalogue.advice import learn
-from app.catalogue.entry import Wording, cite, remark
+from app.catalogue.entry import Wording, cite_any, remark
 from app.wording import counted
 
 
@@ -13,7 +13,7 @@ def recovered_by_restart(analysis: Analysis) -> Iterator[Wording]:
     if run.number and analysis.verdict.node.kind == "finish":
         yield Wording(
             summary=f"The job was started again {'once' if run.number == 1 else counted(run.number, 'time')}",
-            evidence=[cite(run.ending.finish)] if run.ending.finish else [],
+            evidence=cite_any(run.ending.finish),
             advice=[
                 learn(
                     "Look at what ended the earlier attempt: "

@@ -3,7 +3,7 @@ import shlex
 from app.analysis import Analysis
 from app.analysis.model import Cause
 from app.catalogue.advice import evidence_for_next_time, learn
-from app.catalogue.entry import Wording, cite, cite_unique, entry
+from app.catalogue.entry import Wording, cite, cite_any, cite_unique, entry
 from app.catalogue.phrases import Who, with_exit
 from app.catalogue.stalls import stacks_side_by_side
 from app.wording import duration
@@ -55,8 +55,8 @@ def inconclusive(cause: Cause, analysis: Analysis) -> Wording:
         or ending.last_activity
         or next((line for line in reversed(run.lines) if line.kind != "launcher"), None)
     )
-    evidence = [cite(errors[0], "The earliest error")] if errors else []
-    evidence += [cite(exit, "An exit with no reason given") for exit in exits[:1]]
+    evidence = cite_any(errors[:1], "The earliest error")
+    evidence += cite_any(exits[:1], "An exit with no reason given")
     evidence += cite_unique(run.coverage.strays, most=2)
     evidence += (
         [cite(last, "Its last progress" if run.work.halt else "Where its output ends")] if last and not errors else []

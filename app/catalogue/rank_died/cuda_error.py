@@ -1,7 +1,7 @@
 from app.analysis import Analysis
 from app.analysis.model import Cause
 from app.catalogue.advice import fix, learn
-from app.catalogue.entry import Wording, cite, entry
+from app.catalogue.entry import Wording, cite_any, entry
 from app.catalogue.failures import own_failure
 from app.catalogue.phrases import code, without_numbers
 from app.wording import shortened
@@ -26,7 +26,6 @@ def cuda_error(cause: Cause, analysis: Analysis) -> Wording:
         cause, analysis, f"hit a CUDA error: {code(shortened(first.quote.removeprefix('CUDA error: '), 80))}", advice
     )
     if cause.node.kind == "outside":  # The driver's word comes first, and a rank's own says more.
-        own = [fact for fact in analysis.run.facts.tagged("cuda-error") if fact.by == "worker"]
-        wording.evidence += [cite(own)] if own else []
+        wording.evidence += cite_any([fact for fact in analysis.run.facts.tagged("cuda-error") if fact.by == "worker"])
     wording.signature = without_numbers(first.quote)
     return wording

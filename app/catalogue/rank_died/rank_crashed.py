@@ -2,7 +2,7 @@ from app.analysis import Analysis
 from app.analysis.model import Cause
 from app.analysis.waits import stack_line
 from app.catalogue.advice import fix, learn
-from app.catalogue.entry import Wording, cite, entry
+from app.catalogue.entry import Wording, cite, cite_any, entry
 from app.catalogue.failures import errors_of, own_failure
 from app.catalogue.phrases import Who
 from parsers.facts import Exit, Stack
@@ -33,7 +33,7 @@ def rank_crashed(cause: Cause, analysis: Analysis) -> Wording:
         cause, analysis, f"crashed with {exit or 'SIGABRT'}{f' in `{frame}`' if frame else ''}", advice
     )
     words = [fact for fact in run.facts.tagged("rank-crashed", "fatal-signal") if fact.line is not cause.node.line]
-    wording.evidence += [cite(words)] if words else []
+    wording.evidence += cite_any(words)
     wording.evidence += [cite(stack_line(stack), "Its stack") for stack in stacks[:1]]
     wording.signature = frame.function if frame else ""
     if cause.confidence == "low" and not errors_of(cause):

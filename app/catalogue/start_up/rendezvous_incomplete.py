@@ -1,7 +1,7 @@
 from app.analysis import Analysis
 from app.analysis.model import Cause
 from app.catalogue.advice import fix, learn
-from app.catalogue.entry import Wording, cite, entry
+from app.catalogue.entry import Wording, cite, cite_any, entry
 from app.catalogue.phrases import Who
 
 
@@ -16,11 +16,11 @@ def rendezvous_incomplete(cause: Cause, analysis: Analysis) -> Wording:
     late = [wait for wait in waits if wait.ended == "timeout"]
     count = next((wait for wait in late if "joined" in wait.details), None)
     summary = (
-        f"Only {count.details['joined']} of {count.group_size} joined the rendezvous"
+        f"Only {count.details['joined']} of {count.group_size} members joined the rendezvous"
         if count
         else "Not every node or rank joined the rendezvous"
     )
-    evidence = [cite(late)] if late else []
+    evidence = cite_any(late)
     if world.roll_call and world.never_claimed:
         evidence.append(
             cite(
@@ -30,7 +30,7 @@ def rendezvous_incomplete(cause: Cause, analysis: Analysis) -> Wording:
         )
     return Wording(
         summary=f"{Who(missing)} never joined" if missing else summary,
-        detail="The others wait for ever, or until their timeout. "
+        detail="Those that joined wait for ever, or until their timeout. "
         "Why the rest never came is in their own logs, if they started at all.",
         evidence=evidence or [cite(waits or cause.node.facts)],
         advice=[

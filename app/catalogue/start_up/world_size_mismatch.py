@@ -1,7 +1,7 @@
 from app.analysis import Analysis
 from app.analysis.model import Cause
 from app.catalogue.advice import fix
-from app.catalogue.entry import Comparison, Variant, Wording, cite, entry
+from app.catalogue.entry import Comparison, Variant, Wording, cite, cite_any, cite_variants, entry
 from app.catalogue.phrases import sentences
 from app.job.index import group_by
 from app.job.process import Process
@@ -46,9 +46,7 @@ def world_size_mismatch(cause: Cause, analysis: Analysis) -> Wording:
             f"Nobody claimed {name_ranks(world.never_claimed)}." if world.never_claimed else None,
             "The job cannot form one group.",
         ),
-        evidence=[variant.evidence for variant in variants[:4] if variant.evidence]
-        + ([cite(clashes)] if clashes else [])
-        or [cite(cause.node.facts)],
+        evidence=cite_variants(variants) + (cite_any(clashes)) or [cite(cause.node.facts)],
         advice=[
             fix(
                 "Start the same number of processes on every node. "

@@ -2,7 +2,7 @@ from app.analysis import Analysis
 from app.analysis.model import Cause
 from app.analysis.silence import common_host
 from app.catalogue.advice import kernel_log, learn, workaround
-from app.catalogue.entry import Wording, cite, entry
+from app.catalogue.entry import Wording, cite, cite_any, entry
 from app.catalogue.phrases import Who, aftermath, hosts_of, one_or_many, who, with_exit
 from parsers.facts import Wait
 
@@ -23,8 +23,8 @@ def peer_lost(cause: Cause, analysis: Analysis) -> Wording:
         cite(exit, "It does not answer NCCL's RAS" if exit.tag == "ras" else f"{Who(lost)} exited")
         for exit in exits[:1]
     ]
-    evidence += [cite(line, "Its last words") for line in map(run.coverage.last_line, lost[:1]) if line]
-    evidence += [cite(reports, f"{Who(reporters)} lost the connection")] if reports else []
+    evidence += cite_any(next(map(run.coverage.last_line, lost), None), "Its last words")
+    evidence += cite_any(reports, f"{Who(reporters)} lost the connection")
     return Wording(
         summary=f"{Who(lost)} went away{with_exit(next(iter(exits), None))}, and the logs do not say why"
         if lost
@@ -33,11 +33,11 @@ def peer_lost(cause: Cause, analysis: Analysis) -> Wording:
         evidence=evidence or [cite(cause.node.facts)],
         advice=[
             learn(
-                f"Read the end of the log of {who(lost) if lost else host or 'the other ranks'}, "
-                "and upload it too. The ranks that report this are victims."
+                f"Look at how {who(lost) if lost else host or 'the other end'} ended, and upload any log of that "
+                "which is not here yet. The ranks that report a lost connection are victims."
             ),
             kernel_log([host, *hosts_of(lost)], "killed process|xid|link"),
-            workaround("If that node has nothing to show, run the job again without it."),
+            workaround("If the peer's node has nothing to show, run the job again without it."),
         ],
         why_not_cause="A connection closes whenever the process at its other end exits.",
     )

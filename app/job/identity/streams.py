@@ -47,7 +47,7 @@ class Streams:
         self._shared_families = {stream[:2] for stream in crowded}
         self._shared_families |= {("local", place) for place in _places_with_several_nodes(facts)}
         self._file_ranks = _ranks_of_dumps(facts, world_size)
-        self._file_ranks |= self._ranks_of_siblings()
+        self._file_ranks |= self._ranks_of_siblings(world_size)
         self._single = self._single_process_streams(speakers, pids)
 
     def stated_rank(self, speaker: Speaker) -> int | None:
@@ -77,15 +77,24 @@ class Streams:
         """Scripts often print their local rank as "rank", and then every node has a rank 0."""
         return len({place_of(speaker) for speaker in speakers if speaker.said_rank == 0} & self.launcher_places) > 1
 
-    def _ranks_of_siblings(self) -> dict[str, int | None]:
-        """If worker-0.log is rank 0's and worker-1.log is rank 1's, then worker-2.log is rank 2's."""
+    def _ranks_of_siblings(self, world_size: int | None) -> dict[str, int | None]:
+        """If worker-0.log is rank 0's and worker-1.log is rank 1's, then worker-2.log is rank 2's.
+
+        So it is too if there is one such file for each of the job's ranks.
+        """
+        size = world_size or max((rank + 1 for ranks in self._ranks.values() for rank in ranks), default=0)
         files = [stream for stream in self._ranks if stream[0] == "file"]
         ranks: dict[str, int | None] = {}
         for siblings in group_by(files, lambda stream: re.sub(r"\d+", "", str(stream[2]))):
             numbers = {stream: path_facts(str(stream[2])).number for stream in siblings}
             heard = [stream for stream in siblings if self._ranks[stream]]
             alone = all(stream[:2] not in self._shared_families for stream in siblings)
-            if alone and len(heard) > 1 and all(self._ranks[stream] == {numbers[stream]} for stream in heard):
+            is_one_each = len(siblings) == size > 2 and set(numbers.values()) == set(range(size))
+            if (
+                alone
+                and (len(heard) > 1 or is_one_each)
+                and all(self._ranks[stream] == {numbers[stream]} for stream in heard)
+            ):
                 ranks |= {str(stream[2]): number for stream, number in numbers.items()}
         return ranks
 
