@@ -29,7 +29,7 @@ def stamp_text(head: pl.Expr, body: pl.Expr) -> pl.Expr:
     is_prose = upto.str.contains(r"[a-z]{2} [a-z]{2}|(?i:date\b|built|created|modified|until)")
     own = pl.when(~is_prose & (upto.str.len_bytes() < _HEAD_CHARACTERS)).then(upto.str.extract(f"(?:{stamp})$", 0))
     bare = body.str.extract(for_polars(r"^\[?\d\d:\d\d:\d\d(?:[.,]\d+)?[\] ]"), 0).str.strip_chars("[] ")
-    return pl.coalesce(head.str.extract(stamp, 0), own, bare).str.replace(r"[.,][0-9]+", "")
+    return pl.coalesce(head.str.extract(stamp, 0), own, bare).str.replace(r"(:[0-9]+)[.,][0-9]+", "${1}")
 
 
 @lru_cache(maxsize=4096)

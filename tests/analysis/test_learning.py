@@ -4,7 +4,7 @@ from random import Random
 
 import pytest
 
-from tests.support.jobs import GLOO_TIMEOUT, lines, report_of, timeouts, traceback
+from tests.support.jobs import GLOO_CLOSED, GLOO_TIMEOUT, lines, report_of, timeouts, traceback
 
 
 def at(seconds):
@@ -137,3 +137,36 @@ def test_no_rank_is_invented_from_a_listing_or_a_quotation(text):
     report = report_of(lines("world_size=4", text, timeouts([0, 1, 3])))
     assert (report.world_size, report.verdict.culprit_ranks) == (4, [2])
     assert {lane.rank for lane in report.attempts[0].lanes} <= {0, 1, 2, 3, None}
+
+
+def test_a_librarys_message_under_the_scripts_prefix_is_that_ranks():
+    work = [f"{at(n)} [n0:{rank}] tour {n} perte {noisy(n + rank)}" for n in range(1, 9) for rank in (1, 0, 2)]
+    losses = [f"{at(9)} [n0:{rank}] ERROR {GLOO_CLOSED}" for rank in (0, 1)]
+    assert report_of(lines(work, losses)).verdict.culprit_ranks == [2]
+
+
+def test_a_roll_call_is_found_among_lines_that_begin_like_it():
+    starts = [f'{{"worker": {rank}, "event": "start", "crew": 3, "limit": 500}}' for rank in (2, 0, 1)]
+    work = [f'{{"worker": {r}, "event": "go", "n": {n}, "ce": {noisy(n + r)}}}' for n in range(20) for r in (1, 0, 2)]
+    assert report_of(lines(starts, work)).world_size == 3
+
+
+def test_one_numbered_file_for_each_rank_is_that_ranks():
+    files = {f"process_{rank}.log": lines(rounds("{at} tour {n} perte {x}")) for rank in range(4)}
+    report = report_of(files | {"console.txt": lines(*(traceback(GLOO_TIMEOUT, rank) for rank in (0, 1, 3)))})
+    assert (report.verdict.culprit_ranks, report.missing_ranks) == ([2], [])
+
+
+def test_a_rank_that_reached_a_lower_total_than_its_peers_finished_early():
+    def log(rank, total):
+        return lines(f"Rang {rank}/3 bereit", rounds(f"Schritt {{n}}/{total} Verlust {{x}}", range(1, 19)))
+
+    files = {f"lauf_{rank}.log": log(rank, 20) + lines(traceback(GLOO_CLOSED, rank)) for rank in (0, 1)}
+    verdict = report_of(files | {"lauf_2.log": log(2, 18)}).verdict
+    assert (verdict.cause, verdict.culprit_ranks, verdict.confidence) == ("rank-finished-early", [2], "medium")
+
+
+@pytest.mark.parametrize("day", ["14.03.2026", "2026年03月14日", "2026.03.14"])
+def test_dates_in_other_countries_forms_are_times(day):
+    log = [f"{day} 08:5{n}:00 tour {n} perte {noisy(n)}" for n in range(6)]
+    assert report_of(lines(log, timeouts([0, 1]))).attempts[0].timed

@@ -5,7 +5,18 @@ from random import Random
 import pytest
 
 from parsers.scan import folding
-from tests.support.jobs import OOM, START, all_but, lines, report_of, steps, timeouts, traceback, verdict_of
+from tests.support.jobs import (
+    GLOO_TIMEOUT,
+    OOM,
+    START,
+    all_but,
+    lines,
+    report_of,
+    steps,
+    timeouts,
+    traceback,
+    verdict_of,
+)
 
 TIME_LIMIT = "slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2026-03-14T{} DUE TO TIME LIMIT ***"
 
@@ -102,3 +113,29 @@ def test_the_budget_grows_with_the_ranks_so_that_only_the_absent_one_is_silent(s
 def test_a_long_loop_keeps_its_step_when_it_is_thinned(small_budget):
     log = [f"vuelta {n} coste {2 + Random(n).random():.3f}" for n in range(1, 5000)]
     assert report_of(lines(log, timeouts([0, 1]))).verdict.step == 4999
+
+
+@pytest.mark.parametrize(("total", "cause"), [(5, "healthy"), (9, "rank-absent")])
+def test_stacks_that_a_timer_dumped_are_no_hang_of_a_job_that_finished(total, cause):
+    def dump(*frames):
+        return lines("Timeout (0:00:03)!", "Thread 0x00007fd84a63bb80 (most recent call first):", frames)
+
+    save = '  File "/w/train.py", line 9 in <module>'
+    barrier = '  File "/v/torch/distributed/distributed_c10d.py", line 40 in barrier', save.replace("9", "10")
+    work = lines(f"2026-03-14 08:5{n}:00 step {n}/{total} loss 2.{n}" for n in range(1, 6))
+    files = {f"rank{rank}.stdout": work for rank in range(3)}
+    files |= {f"rank{rank}.stderr": dump(*barrier) if rank else dump(save) for rank in range(3)}
+    assert verdict_of(files)[0] == cause
+
+
+def test_a_traceback_that_the_launcher_saw_end_nobody_does_not_spoil_a_finish():
+    banner = "W0314 08:50:00.000000 500 torch/distributed/run.py:874] Setting OMP_NUM_THREADS environment variable for each process"
+    work = [f"2026-03-14 08:5{n}:00 step {n}/5 loss 2.{n}" for n in range(1, 6)]
+    log = lines(banner, work, traceback("OSError: upload failed"), "2026-03-14 08:55:01 wall time 0:05:01")
+    assert verdict_of(log) == ("healthy", [])
+
+
+def test_a_wait_with_no_time_begins_no_earlier_than_the_last_round():
+    lane = report_of(lines(everyones_steps(1, 5), traceback(GLOO_TIMEOUT, rank=0))).attempts[0].lanes[0]
+    times = {moment.kind: moment.time for moment in lane.moments}
+    assert times["last-progress"] == times["wait"] == times["timeout"] - 9
