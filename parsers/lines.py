@@ -76,7 +76,7 @@ class Loop:
     is_nested: bool = False  # Its lines have an outer counter too.
     is_hinted: bool = False  # Its words are those of training, so it counts even if it was printed in a burst.
     is_monitor: bool = False  # By its words.
-    is_noisy: bool = False  # A decimal in it goes up and down.
+    is_noisy: bool = False  # A number after its counter goes up and down.
 
     @property
     def may_be_training(self) -> bool:

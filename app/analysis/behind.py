@@ -42,23 +42,17 @@ def _short_of_the_count(run: Run, waits: Mapping[Process, Wait]) -> Iterator[Pro
         process, needed = run.process_of(position), position.peers_queued or awaited.get(key(position.group), 0)
         is_short = position.queued < needed or (position.is_whole and bool(waits))
         own = waits.get(process)
-        # It made the call only after its peers had given up on it, or its stack only looks like waiting.
-        is_late = (
-            own
-            and own.ended
-            and position.line.number
-            and position.completed is not None
-            and before(position.line, own.line)
-        )
-        is_late = (
-            is_late
-            and own
-            and (key(own.group), own.sequence) in ((WORLD, needed), (WORLD, None))
-            and own.ended != "abort"
-        )
+        is_late = own and len(awaited) == 1 and key(own.group) == WORLD and _came_late(own, position, needed)
+        # Its stack only looks like waiting.
         is_at_work = own and own.tag == "stack" and not own.operation and not position.is_whole and has_stalled
-        if is_short and process.kind == "worker" and (own is None or (is_late and len(awaited) == 1) or is_at_work):
+        if is_short and process.kind == "worker" and (own is None or is_late or is_at_work):
             yield ProcessState(process, "behind", position, is_shown=position.is_steady or has_stalled)
+
+
+def _came_late(own: Wait, position: Position, needed: int) -> bool:
+    """It made the call only after its peers had given up on it."""
+    was_short = position.line.number is not None and position.completed is not None and before(position.line, own.line)
+    return was_short and own.ended not in (None, "abort") and own.sequence in (needed, None)
 
 
 def _stuck_on_the_gpu(run: Run, waits: Mapping[Process, Wait]) -> Iterator[ProcessState]:

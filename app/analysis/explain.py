@@ -18,8 +18,9 @@ def explanation(analysis: Analysis) -> Iterator[str]:
     yield f"halt: {_at(work.halt)}, step {work.step}{pace}" if work.halt else "halt: no training loop was found"
     for phase in sorted(work.phases, key=lambda phase: phase.last.position)[-8:]:
         yield f"  {'training' if phase is work.training else 'phase'}: {_at(phase.rounds[0])} to {_at(phase.last)}"
-    yield from [f"finish: {_at(ending.finish)}"] * bool(ending.finish)
-    yield from [f"quiet: {duration(ending.quiet or 0)} after {_at(ending.last_activity)}"] * bool(ending.quiet)
+    yield f"finish: {_at(ending.finish) or 'not shown'}"
+    if ending.quiet:
+        yield f"quiet: {duration(ending.quiet)} after {_at(ending.last_activity)}"
     yield "states:"
     for alike in group_by(states.all, lambda state: (state.state, state.is_shown, state.fact and state.fact.tag)):
         first = alike[0]

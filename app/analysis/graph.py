@@ -17,7 +17,7 @@ class Graph:
     def __init__(self, run: Run, states: States) -> None:
         self._run, self._teardown = run, states.teardown
         self.edges: list[Edge] = []
-        self.operations = operations_of(run, states.all)
+        self.operations = operations_of(run, states.that("waiting"))
         self._waiters = [waiter for operation in self.operations for waiter in operation.waiters]
         failures = list(nodes.failures(states))
         outside = dict(

@@ -46,7 +46,7 @@ class Holders:
         if sum(bool(worker.marks("finish")) for worker in run.workers) == run.world.size:
             yield exit_hang
         cycle = cycle_in(run, self._operations, bool(self.idle))
-        yield self._left(cycle)
+        yield self._left()
         yield [cycle] if cycle and cycle.proof == Proof.SHOWN else []
         yield self._behind()
         # What follows a timeout may be that rank's end, and an exit that names no rank is any rank's.
@@ -71,11 +71,8 @@ class Holders:
             w.threatens == "joining" or (w.operation == STORE and not self._run.has_met) for w in waits
         )
 
-    def _left(self, cycle: Node | None) -> list[Node]:
+    def _left(self) -> list[Node]:
         left = [state for state in self.idle if state.state == "left"]
-        odd = cycle.divergence.odd if cycle and cycle.divergence else []
-        if all(process.marks("finish") for process in odd):  # They wait in a last barrier.
-            left += (ProcessState(process, "left", process.marks("finish")[-1]) for process in odd)
         working = [
             waiter
             for waiter in self._waiters
@@ -126,10 +123,7 @@ class Holders:
             is_late = (stop.line.time or 0) > ((finish and finish.time) or inf) + _SECONDS_TO_EXIT
             stuck += [stop] * (is_late or (stop.tag == "time-limit" and finish is not None and finish.time is None))
         stuck = [fact for fact in stuck if fact.tag == "exit-hang" or (finish and not before(fact.line, finish))]
-        finished = [worker for worker in run.workers if worker.marks("finish")]
-        stayed = [worker for worker in finished if not (worker.exit and worker.exit.is_clean)]
-        lingering = [state.process for state in self._states.of.values() if state.state == "behind"]
-        lingering = lingering or (stayed if len(stayed) < len(finished) == run.world.size else [])
+        lingering = self._states.ranks_that("behind")
         return [Node("behind", "exit-hang", stuck, lingering, Proof.INFERRED)] * bool(stuck)
 
     @property

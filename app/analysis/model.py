@@ -99,6 +99,10 @@ class Node:
         return self.facts[0].line if self.facts else None
 
     @cached_property
+    def workers(self) -> list[Process]:
+        return [process for process in dict.fromkeys(self.processes) if process.kind == "worker"]
+
+    @cached_property
     def weight(self) -> int:
         """A failure that another's end causes too weighs less than one's own, and least if it has no words."""
         return max(map(_weight, self.facts), default=0)

@@ -40,8 +40,8 @@ def _alike(states: Sequence[ProcessState]) -> list[list[ProcessState]]:
 
 
 def failures(states: States) -> Iterator[Node]:
-    is_missed = any(state.state == "waiting" for state in states.all)
-    for alike in _alike([state for state in states.all if state.state in ("failed", "died")]):
+    is_missed = bool(states.that("waiting"))
+    for alike in _alike(states.that("failed", "died")):
         has_words = any(state.state == "failed" for state in alike)
         node = node_of("failed" if has_words else "died", _tag(alike[0].fact), alike, Proof.INFERRED)
         is_precise = any(f.precision > 1 if isinstance(f, Error) else node.tag != "shm-exhausted" for f in node.facts)
@@ -69,7 +69,7 @@ def leads(run: Run, states: States, failed: Sequence[Node]) -> Iterator[Node]:
 
 def symptoms(run: Run, states: States) -> Iterator[Node]:
     """A wait that is only talked of, by a background thread or a bystander, counts where there is no other."""
-    waiters = [state for state in states.all if state.state == "waiting"]
+    waiters = states.that("waiting")
     waiters += (ProcessState(p, "waiting", wait) for p, wait in states.waits.items() if states.of[p].state == "failed")
     rumours = (wait for wait in states.troubles if isinstance(wait, Wait) and wait.handling == "mentioned")
     reports = waiters or [ProcessState(run.process_of(wait), "waiting", wait) for wait in rumours]

@@ -10,8 +10,7 @@ from app.job.run import Run
 from parsers.facts import WORLD
 
 
-def operations_of(run: Run, states: Sequence[ProcessState]) -> list[Operation]:
-    waiters = [state for state in states if state.state == "waiting"]
+def operations_of(run: Run, waiters: Sequence[ProcessState]) -> list[Operation]:
     named = {waiter.wait.sequence for waiter in waiters if waiter.wait.group == WORLD}
 
     def key(waiter: ProcessState) -> tuple[object, ...]:

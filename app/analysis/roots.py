@@ -66,13 +66,12 @@ def _first(roots: Sequence[Node]) -> Node:
 
 def _blamed(run: Run, states: States, graph: Graph, node: Node) -> Cause:
     cause = Cause(node, "cause", _CONFIDENCE.get(node.proof, "low"))
-    workers = [process for process in dict.fromkeys(node.processes) if process.kind == "worker"]
     if node.kind in ("left", "behind", "silent") or (node.kind == "outside" and node.hosts):
-        cause.culprits = workers
+        cause.culprits = node.workers
     elif node.kind == "cycle":
         _blame_the_odd(run, cause)
     elif node.kind in ("outside", "failed", "died", "lead"):
-        _blame_the_failed(run, states, cause, workers)
+        _blame_the_failed(run, states, cause)
     if node.proof >= Proof.UNSEEN and not cause.culprits:
         cause.suspects = cause.suspects or graph.holders.suspects or list(run.coverage.strays)
     if node.kind == "lead" and any(
@@ -97,8 +96,8 @@ def _blame_the_odd(run: Run, cause: Cause) -> None:
         cause.confidence = "medium"
 
 
-def _blame_the_failed(run: Run, states: States, cause: Cause, workers: Sequence[Process]) -> None:
-    node = cause.node
+def _blame_the_failed(run: Run, states: States, cause: Cause) -> None:
+    node, workers = cause.node, cause.node.workers
     errors = [fact for fact in node.facts if isinstance(fact, Error)]
     scopes = {error.scope for error in errors} or {"process"}
     if scopes & {"link", "port"}:
@@ -131,8 +130,9 @@ def _blame_the_failed(run: Run, states: States, cause: Cause, workers: Sequence[
 
 def _fell_quiet(states: States) -> list[Process]:
     """Ranks that had trained, and neither said more nor were stopped."""
-    unseen = (process for process, state in states.of.items() if state.state == "unseen")
-    return [process for process in unseen if process.rounds and not (process.signalled or process.exit)]
+    return [
+        process for process in states.ranks_that("unseen") if process.rounds and not (process.signalled or process.exit)
+    ]
 
 
 def _is_everyone(run: Run, states: States, failed: Sequence[Process]) -> bool:
@@ -142,7 +142,7 @@ def _is_everyone(run: Run, states: States, failed: Sequence[Process]) -> bool:
     # Where a launcher or a roll call accounts for every rank in the logs, the other nodes' logs are missing.
     whole_nodes = all(w.exit or w.signalled or any(i.rank is not None for i in w.all(Identity)) for w in heard)
     in_view = min(total, len(heard)) if whole_nodes else total
-    got_further = any(state.state == "waiting" for state in states.of.values())
+    got_further = bool(states.ranks_that("waiting"))
     return run.world.size == 1 or (len(failed) > 1 and 2 * len(failed) > in_view and not got_further)
 
 

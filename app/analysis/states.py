@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from app.analysis.behind import behind
-from app.analysis.model import ProcessState
+from app.analysis.model import ProcessState, State
 from app.analysis.teardown import Teardown
 from app.analysis.waits import Waits
 from app.job.halt import Sequel
@@ -36,6 +36,12 @@ class States:
         self.of = {worker: self._state(worker) for worker in run.workers}
         self._excuse_victims()
         self.all = [*self.of.values(), *waits.anonymous, *self._anonymous_failures(bool(waits.anonymous))]
+
+    def that(self, *kinds: State) -> list[ProcessState]:
+        return [state for state in self.all if state.state in kinds]
+
+    def ranks_that(self, *kinds: State) -> list[Process]:
+        return [worker for worker, state in self.of.items() if state.state in kinds]
 
     def own_errors(self, process: Process) -> list[Error]:
         """Up to the point where it gave up waiting, or was told to stop."""

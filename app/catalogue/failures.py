@@ -19,8 +19,7 @@ def detail_of(cause: Cause, name: str) -> str:
 
 def own_failure(cause: Cause, analysis: Analysis, did: str, advice: list[Advice], detail: str = "") -> Wording:
     """`did` ends the sentence that begins with who."""
-    failed = list(dict.fromkeys(cause.node.processes))
-    workers = [process for process in failed if process.kind == "worker"]
+    failed, workers = cause.node.processes, cause.node.workers
     frame = next((user_frame(error.frames) for error in errors_of(cause)[:1] if error.by == "worker"), None)
     guessed = any(worker.is_guessed for worker in workers)
     return Wording(

@@ -8,7 +8,6 @@ from app.catalogue.phrases import ranks_of
 from app.job import Job
 from app.job.run import Run
 from app.wording import counted, duration, listed, name_ranks
-from parsers.facts import Exit
 from parsers.sources import Intake
 
 _OWN_FAILURES = ("outside", "failed")
@@ -62,7 +61,7 @@ def launcher_note(analysis: Analysis) -> str:
     named, launcher, calls = run.facts.tagged("root-cause"), "torchrun", "the root cause"
     if not named:
         named, launcher, calls = run.facts.tagged("mpirun")[:1], "mpirun", "the first to fail"
-    states = (analysis.states.of.get(run.process_of(exit)) for exit in named if isinstance(exit, Exit))
+    states = (analysis.states.of.get(run.process_of(exit)) for exit in named)
     victims = [s.process for s in states if s and s.process not in culprits and (culprits or s.state == "waiting")]
     if not ranks_of(victims):
         return ""

@@ -62,13 +62,9 @@ def _worker_lanes(analysis: Analysis, ends: LaneEnds, moments: Moments) -> Itera
 
 def _outsider_lanes(analysis: Analysis, moments: Moments, first_story: int) -> Iterator[Lane]:
     kind = analysis.verdict.node.kind
-    state: LaneState = (
-        "finished"
-        if kind == "finish"
-        else "running"
-        if kind == "stall" and not analysis.run.ending.stops
-        else "stopped"
-    )
+    unended: LaneState = "stopped" if analysis.run.ending.stops else "running"
+    states: dict[str, LaneState] = {"finish": "finished", "stall": unended}
+    state = states.get(kind, "stopped")
     for story, (role, name) in enumerate(_OUTSIDERS.items(), first_story):
         processes = [process for process in analysis.run.others if process.kind == role]
         if lines := sorted((line for process in processes for line in process.lines), key=attrgetter("position")):

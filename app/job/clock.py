@@ -3,10 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import lru_cache, reduce
 from statistics import median_low
 
-from app.job.process import Process, short_host
+from app.job.process import F, Process, short_host
 from parsers.facts import Stop, Wait
 from parsers.lines import Line, Stamp
 
@@ -54,6 +54,13 @@ def before(first: Line, second: Line) -> bool:
 def is_dated(first: Line, second: Line) -> bool:
     """Their own stamps order them, so no buffer can have swapped them."""
     return first.time is not None and second.time is not None and abs(first.time - second.time) > _TOLERANCE
+
+
+def earliest(facts: Iterable[F]) -> F | None:
+    """The first, unless a later one is shown to have come before it."""
+    rest = iter(facts)
+    first = next(rest, None)
+    return first and reduce(lambda best, fact: fact if before(fact.line, best.line) else best, rest, first)
 
 
 def latest(lines: Iterable[Line]) -> Line | None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from math import inf
 
-from app.job.clock import before, latest
+from app.job.clock import before, earliest, latest
 from app.job.identity import Processes
 from app.job.index import FactIndex
 from app.job.loops import Work, round_of
@@ -86,9 +86,7 @@ class Ending:
     def stops(self) -> list[Stop]:
         """What told the whole job to end, the earliest first."""
         stops = [stop for stop in self._facts(Stop) if stop.pid is None and not self._clears_up(stop)]
-        first = stops[0] if stops else None
-        for stop in stops:
-            first = stop if first and before(stop.line, first.line) else first
+        first = earliest(stops)
         return sorted(stops, key=lambda stop: stop is not first)
 
     def _clears_up(self, fact: Fact) -> bool:
@@ -105,8 +103,8 @@ class Ending:
         """A stop that is dated long before the halt is on another clock."""
         # DeepSpeed's launcher kills its workers both when one has failed and when it is itself told to stop.
         ends: Sequence[Fact] = [*self.stops, *([] if self.bad_exits else self._facts.marks("winding-up"))]
-        earliest = ((self._work.halt.time if self._work.halt else None) or -inf) - _LONGEST_GRACE
-        return next((time for end in ends if (time := end.line.time) and time > earliest), None)
+        soonest = (self._work.halted_at or -inf) - _LONGEST_GRACE
+        return next((time for end in ends if (time := end.line.time) and time > soonest), None)
 
     @cached_property
     def last_activity(self) -> Line | None:
@@ -136,12 +134,7 @@ class Ending:
         work, last = self._work, self.last_activity
         if (noticed := self._facts.marks("stall")) and not (work.halt and before(noticed[-1].line, work.halt)):
             return noticed[-1].seconds
-        if (
-            self.stopped_at is None
-            or last is None
-            or last.time is None
-            or (work.halt and work.halt.time and work.pace is None)
-        ):
+        if self.stopped_at is None or last is None or last.time is None or (work.halted_at and work.pace is None):
             return None
         quiet = self.stopped_at - last.time
         return quiet if quiet > max(_LEAST_STALL, _PACES_MISSED * (work.pace or 0), 2 * work.longest_pause) else None
@@ -150,6 +143,6 @@ class Ending:
     def worked_to_the_end(self) -> bool:
         """Times show that the job was still training when it was stopped."""
         work = self._work
-        if self.stopped_at is None or work.halt is None or work.halt.time is None or work.pace is None:
+        if self.stopped_at is None or work.halted_at is None or work.pace is None:
             return False
-        return self.stopped_at - work.halt.time <= max(_SECONDS_TO_CLEAR_UP, 3 * work.pace, work.longest_pause)
+        return self.stopped_at - work.halted_at <= max(_SECONDS_TO_CLEAR_UP, 3 * work.pace, work.longest_pause)

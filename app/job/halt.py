@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import accumulate, takewhile
 from typing import TYPE_CHECKING, Literal
 
 from app.job.clock import before, is_dated
 from app.job.loops import round_of
 from app.job.process import Process
-from parsers.facts import Error, Exit, Fact, Position, Stack, Trouble, Wait
+from parsers.facts import Error, Exit, Stack, Trouble, Wait
 from parsers.frames import Frame
 from parsers.lines import Line
 
@@ -116,16 +117,15 @@ class Halt:
     def was_missed_by(self, time: float | None) -> bool | None:
         """Whether the job had already missed a round by then. None where that cannot be told."""
         work = self._run.work
-        if not (work.halt and work.halt.time and time) or work.pace is None:
+        if not (work.halted_at and time) or work.pace is None:
             return None
-        return time - work.halt.time > max(2 * work.pace, work.longest_pause) + _SECONDS_TO_FAIL
+        return time - work.halted_at > max(2 * work.pace, work.longest_pause) + _SECONDS_TO_FAIL
 
     def _rounds_of(self, author: Process) -> list[Line]:
         """Its last two rounds, or the job's. One proves little: peers may be a step ahead, and a bar redraws itself."""
         process = author if author.kind == "worker" and author.rounds else None
         if process not in self._last_rounds:
-            training = self._run.work.training
-            rounds = process.rounds if process else training.own_rounds if training else []
+            rounds = process.rounds if process else self._run.work.own_rounds
             earlier = next(
                 (line for line in reversed(rounds) if round_of(line).count != round_of(rounds[-1]).count), None
             )
@@ -142,7 +142,7 @@ class Halt:
             and trouble.line.file != rounds[0].file
         ):
             return not process.rounds  # Its own end outweighs another host's clock.
-        if is_dated(trouble.line, rounds[0]) or trouble.handling in ("caught", "mentioned") or self._lived_on(trouble):
+        if is_dated(trouble.line, rounds[0]) or trouble.handling in ("caught", "mentioned"):
             return False
         is_untimed, is_fatal = rounds[0].time is None, trouble.handling in _FATAL
         if round_of(rounds[0]).loop.is_bar and trouble.handling != "uncaught" and self._draws_on(trouble.line):
@@ -163,30 +163,14 @@ class Halt:
             (explains_an_exit or (is_untimed and is_last_word)) and self._fits_a_buffer(trouble.line)
         )
 
-    def _lived_on(self, trouble: Trouble) -> bool:
-        """The same rank went on to finish, or to fail or wait in another way."""
-        process = self._run.process_of(trouble)
-        if process.kind != "worker":
-            return False
-        last = self._last_troubles.get(process, trouble)
-        later: list[Fact] = [*process.marks("finish"), *process.all(Position)]
-        later += [last] * (last.line.time is not None or (bool(last.chain) and bool(trouble.chain)))
-        signs = (fact.line for fact in later if fact.line.number and before(trouble.line, fact.line))
-        return any(not process.rounds or not before(sign, process.rounds[-1]) for sign in signs)
-
     def _draws_on(self, line: Line) -> bool:
         """A bar is never buffered, although it may be a step or two behind when it closes."""
-        rounds = self._run.work.training.own_rounds if self._run.work.training else []
-        return len({round_of(later).count for later in rounds[-8:] if before(line, later)}) > 2
+        return len({round_of(later).count for later in self._run.work.own_rounds[-8:] if before(line, later)}) > 2
 
     def _fits_a_buffer(self, line: Line) -> bool:
-        rounds = self._run.work.training.own_rounds if self._run.work.training else []
-        size = 0
-        for later in reversed(rounds):
-            if size > _BUFFER_BYTES * max(self._run.world.size or 0, 2) or not before(line, later):
-                return size <= _BUFFER_BYTES * max(self._run.world.size or 0, 2)
-            size += later.weight * len(later.body)
-        return True
+        later = takewhile(lambda each: before(line, each), reversed(self._run.work.own_rounds))
+        sizes = accumulate(each.weight * len(each.body) for each in later)
+        return all(size <= _BUFFER_BYTES * max(self._run.world.size or 0, 2) for size in sizes)
 
     @cached_property
     def _last_fatal(self) -> Trouble | None:

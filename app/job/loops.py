@@ -90,6 +90,8 @@ class Work:
         self.phases = [phase for phase in phases if phase.loop not in self.monitors]
         self.rounds = self._all_rounds(self.training) if self.training else []
         self.halt = self.training.last if self.training else None  # The last round of training by any rank.
+        self.halted_at = self.halt.time if self.halt else None
+        self.own_rounds = self.training.own_rounds if self.training else []
 
     def _all_rounds(self, training: Phase) -> list[Line]:
         """Ranks may word one counter differently, as where only a pipeline's last stage has a loss."""
@@ -127,8 +129,7 @@ class Work:
 
     @cached_property
     def _pauses(self) -> list[float]:
-        rounds = self.training.own_rounds if self.training else []
-        timed = [(line.time, line) for line in rounds if line.time is not None]
+        timed = [(line.time, line) for line in self.own_rounds if line.time is not None]
         return [(end - start) / line.weight for (start, _), (end, line) in pairwise(timed) if end >= start]
 
     @cached_property

@@ -139,7 +139,7 @@ class Run:
             return None
         start, end = self.time_range
         # A job that made progress after it was not ended by it; an excerpt may begin long after the stall.
-        start = (self.work.halt.time if self.work.halt else None) or start - _LONGEST_TIMEOUT
+        start = self.work.halted_at or start - _LONGEST_TIMEOUT
         start, end = start - _KERNEL_TOLERANCE, end + _KERNEL_TOLERANCE
         if start <= line.time <= end:
             return True

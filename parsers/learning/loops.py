@@ -162,7 +162,7 @@ def _loop(counter: _Counter) -> Loop | None:
         is_bounded=bool(main.total or counter.falls),
         is_hinted=is_training and (counter.is_step or has_loss or is_epoch),
         is_monitor=is_monitor or is_schedule,
-        is_noisy=is_noisy,
+        is_noisy=any(_turns(other.decimals or other.integers or ()) > 1 for other in table.columns[main.index + 1 :]),
     )
 
 

@@ -98,13 +98,7 @@ def _victims(analysis: Analysis, absent: Sequence[Process], indirectly: bool) ->
     are_all = len(waiters) > 2 and len(waiters) + len(absent) == analysis.run.world.size
     others = f"the other {len(waiters):,} ranks" if are_all else who([waiter.process for waiter in waiters])
     timed_out = [waiter.wait for waiter in waiters if waiter.wait.ended == "timeout"]
-    outcome = (
-        ""
-        if not timed_out
-        else " and timed out"
-        if len(timed_out) == len(waiters)
-        else f", and {len(timed_out):,} timed out"
-    )
+    outcome = {0: "", len(waiters): " and timed out"}.get(len(timed_out), f", and {len(timed_out):,} timed out")
     waited = f"waited{for_how_long(timed_out)} for {one_or_many(absent, 'it', 'them')}"
     return f"{sentence(others)} {waited}{outcome}{', some of them by waiting for each other' * indirectly}."
 
@@ -155,11 +149,7 @@ def _advice(analysis: Analysis, absent: Sequence[Process], stuck_gpu: bool) -> l
             "loading data, saving, evaluating, or a branch that skips the call."
         )
     )
-    host = (
-        f"if on the same host, suspect the storage or memory of {listed(hosts_of(absent))}"
-        if hosts_of(absent)
-        else "if on the same host, suspect that host"
-    )
+    host = f"if on the same host, suspect the storage or memory of {listed(hosts_of(absent)) or 'that host'}"
     advice = [fix(look), learn(f"If it stalls at the same step again, suspect that data or code; {host}.")]
     if not analysis.run.work.rounds and ranks_of(absent) == [0]:
         advice.append(fix("If rank 0 prepares data while the others wait, do that before the job, or stream it."))

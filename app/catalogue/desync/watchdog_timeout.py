@@ -23,9 +23,7 @@ def watchdog_timeout(cause: Cause, analysis: Analysis) -> Wording:
     A rank that reports a timeout is waiting, and so is a victim. This is the verdict only when the logs do not show for
     whom or why; ranks that said nothing are then suspects. Beside a better verdict it is a consequence.
     """
-    waiters = [
-        ProcessState(p, "waiting", wait) for p, wait in analysis.states.waits.items() if wait.ended == "timeout"
-    ] or [w for w in analysis.waiters if w.wait.ended == "timeout"]
+    waiters = [ProcessState(p, "waiting", wait) for p, wait in analysis.states.waits.items() if wait.ended == "timeout"]
     wording = (
         _of_waiters(analysis, waiters)
         if waiters

@@ -18,7 +18,7 @@ def error_survived(cause: Cause, analysis: Analysis) -> Wording:
     first = cause.node.facts[0]
     name = code(first.type) if isinstance(first, Error) and first.type else "an error"
     return Wording(
-        summary=f"The job outlived {name}" if cause.reason in _SEQUELS else f"The job printed {name}",
+        summary=f"The job {'outlived' if cause.reason in _SEQUELS else 'printed'} {name}",
         evidence=[cite(cause.node.facts)],
         advice=[learn("If a rank handles an error by skipping a step, make sure that all ranks skip it together.")],
         why_not_cause=_SEQUELS.get(cause.reason, "Nothing shows that it ended a rank."),

@@ -3,11 +3,13 @@ import shlex
 from app.analysis import Analysis
 from app.analysis.model import Cause
 from app.catalogue.advice import evidence_for_next_time, learn
-from app.catalogue.entry import Wording, cite, cite_any, cite_unique, entry
+from app.catalogue.entry import Wording, cite_any, cite_unique, entry
 from app.catalogue.phrases import Who, with_exit
 from app.catalogue.stalls import stacks_side_by_side
 from app.wording import duration
 from parsers.facts import Error
+
+_COULD_BE_ANYTHING = "A silent hang looks like this, and so does a job that is still running or an excerpt."
 
 
 @entry("inconclusive", "The logs do not say", "none", "collect-evidence")
@@ -24,7 +26,7 @@ def inconclusive(cause: Cause, analysis: Analysis) -> Wording:
     ]
     errors = errors or [fact for fact in analysis.states.troubles if isinstance(fact, Error) and fact.tag == "nccl"]
     exits = [exit for exit in ending.bad_exits if not exit.is_stop]
-    failed = [state.process for state in analysis.states.of.values() if state.state in ("failed", "died")]
+    failed = analysis.states.ranks_that("failed", "died")
     advice = evidence_for_next_time(analysis)
     if ending.quiet:
         summary = f"The job showed no sign of work for {duration(ending.quiet)}, and the logs do not say why"
@@ -58,15 +60,11 @@ def inconclusive(cause: Cause, analysis: Analysis) -> Wording:
     evidence = cite_any(errors[:1], "The earliest error")
     evidence += cite_any(exits[:1], "An exit with no reason given")
     evidence += cite_unique(run.coverage.strays, most=2)
-    evidence += (
-        [cite(last, "Its last progress" if run.work.halt else "Where its output ends")] if last and not errors else []
-    )
+    if not errors:
+        evidence += cite_any(last, "Its last progress" if run.work.halt else "Where its output ends")
     return Wording(
         summary=summary,
-        detail=""
-        if errors or exits
-        else "A silent hang looks like this, and so does a job that is still running or an excerpt."
-        * (not ending.quiet),
+        detail="" if errors or exits or ending.quiet else _COULD_BE_ANYTHING,
         evidence=evidence,
         advice=advice,
         comparison=stacks_side_by_side(analysis, cause.suspects),

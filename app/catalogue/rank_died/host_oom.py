@@ -27,7 +27,7 @@ def host_oom(cause: Cause, analysis: Analysis) -> Wording:
     ]
     if cause.node.kind != "outside":
         return own_failure(cause, analysis, "ran out of host memory", advice)
-    killed = [process for process in cause.node.processes if process.kind == "worker"]
+    killed = cause.node.workers
     wording = own_failure(cause, analysis, "was killed for lack of host memory", advice)
     if len(killed) != 1 or not killed[0].exit or not killed[0].exit.signal:
         wording.summary = f"The host ran out of memory{f', which ended {who(killed)}' if killed else ''}"

@@ -12,7 +12,7 @@ def rank_killed(cause: Cause, analysis: Analysis) -> Wording:
 
     A SIGKILL that the launcher or the scheduler sent while ending the job does not count.
     """
-    killed = [process for process in cause.node.processes if process.kind == "worker"]
+    killed = cause.node.workers
     advice = [
         kernel_log(hosts_of(killed), "killed process|out of memory"),
         *(

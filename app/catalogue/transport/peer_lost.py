@@ -15,7 +15,7 @@ def peer_lost(cause: Cause, analysis: Analysis) -> Wording:
     all the reports point at.
     """
     run, lost = analysis.run, cause.culprits
-    losses = [(s.process, s.wait) for s in analysis.states.all if s.state == "waiting" and s.wait.ended == "lost-peer"]
+    losses = [(s.process, s.wait) for s in analysis.states.that("waiting") if s.wait.ended == "lost-peer"]
     reports = [wait for _, wait in losses] or [fact for fact in cause.node.facts if isinstance(fact, Wait)]
     reporters, host = [process for process, _ in losses], common_host(run, losses)
     exits = [process.exit for process in lost if process.exit]

@@ -42,8 +42,7 @@ class _Launch:
     def add(self, other: "_Launch") -> None:
         self.files |= other.files
         self.ranks |= other.ranks
-        times = [*self.times, *other.times]
-        self.times = [min(times), max(times)] if times else []
+        self.times = _span([*self.times, *other.times])
 
     def is_over_before(self, other: "_Launch") -> bool:
         """Other ranks are another node's, whose clock may be in another zone."""
@@ -87,6 +86,10 @@ def launches_of(lines: Sequence[Line], facts: Sequence[Fact]) -> Launches:
         )
         numbers.update(dict.fromkeys(source.files, next(fitting, len(ends))))
     return Launches(numbers, unordered)
+
+
+def _span(times: Sequence[float]) -> list[float]:
+    return [min(times), max(times)] if times else []
 
 
 def _date_trees(sources: Sequence[_Launch]) -> list[str]:
@@ -137,5 +140,5 @@ def _sources(lines: Sequence[Line], facts: Sequence[Fact]) -> list[_Launch]:
             source.has_start |= fact.line.time is not None
         source.has_course |= isinstance(fact, Trouble) and fact.by != "system" and fact.handling != "mentioned"
     for source in sources.values():
-        source.times = [min(source.times), max(source.times)] if source.times else []
+        source.times = _span(source.times)
     return list(sources.values())
