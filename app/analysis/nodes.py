@@ -70,7 +70,7 @@ def leads(run: Run, states: States, failed: Sequence[Node]) -> Iterator[Node]:
 def symptoms(run: Run, states: States) -> Iterator[Node]:
     """A wait that is only talked of, by a background thread or a bystander, counts where there is no other."""
     waiters = states.that("waiting")
-    waiters += (ProcessState(p, "waiting", wait) for p, wait in states.waits.items() if states.of[p].state == "failed")
+    waiters += (ProcessState(p, "waiting", wait) for p in states.ranks_that("failed") if (wait := states.waits.get(p)))
     rumours = (wait for wait in states.troubles if isinstance(wait, Wait) and wait.handling == "mentioned")
     reports = waiters or [ProcessState(run.process_of(wait), "waiting", wait) for wait in rumours]
     proof = Proof.UNSEEN if waiters else Proof.LEAD

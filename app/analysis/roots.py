@@ -120,9 +120,8 @@ def _blame_the_failed(run: Run, states: States, cause: Cause) -> None:
             w for w in run.workers if w.exit and w.exit.tag == "first-failure" and states.of[w].state != "waiting"
         ]
     # Whether a few failed ranks are the whole job, and so blameless, takes the job's size to tell.
-    is_identified = all(worker.rank is not None for worker in workers) and (
-        len(workers) < 2 or run.world.size is not None
-    )
+    is_sized = len(workers) < 2 or run.world.size is not None
+    is_identified = is_sized and not cause.suspects and all(worker.rank is not None for worker in workers)
     if cause.confidence == "high" and (not is_identified or (node.kind == "died" and len(workers) != 1)):
         cause.confidence = "medium"
     return None

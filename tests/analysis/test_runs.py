@@ -41,6 +41,13 @@ def test_two_launchers_that_ran_side_by_side_on_one_host_are_one_run():
     assert len(report_of(log).attempts) == 1
 
 
+def test_what_the_next_run_prints_below_a_launchers_last_words_is_the_scripts():
+    last_words = lines(traceback("ChildFailedError: ")).replace("/w/train.py", "/v/torch/distributed/run.py")
+    hello = [f"hello from {rank}, we are 3" for rank in (2, 0, 1)]
+    log = lines(banner(500), steps(), last_words, summary(500, 0, 510), banner(900, "0314 09:00:00"), hello)
+    assert report_of(log).world_size == 3
+
+
 def test_settings_that_a_buffer_held_until_the_end_start_no_run():
     run = ["world_size: 4", *steps(), "2026-03-14 08:56:00,000 INFO Training completed"]
     report = report_of(lines(run, "world_size: 4"))

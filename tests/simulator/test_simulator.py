@@ -12,6 +12,7 @@ from tests.simulator.case import Expectation
 from tests.simulator.faults import FAULTS
 from tests.simulator.job import random_job
 from tests.simulator.program import last_step, settle
+from tests.support.jobs import report_of
 
 
 def misses(case, folder):
@@ -30,6 +31,11 @@ def test_a_random_job_is_diagnosed(seed, tmp_path):
 def test_each_fault_is_diagnosed(fault, tmp_path):
     case = simulate(1000, fault)
     assert not misses(case, tmp_path), f"{case.name}: {case.job}. {case.expectation.why}"
+
+
+def test_an_error_whose_rank_is_only_suspected_is_not_certain():
+    verdict = report_of(simulate(7334).files).verdict
+    assert (verdict.cause, verdict.suspect_ranks, verdict.confidence) == ("cuda-error", [1], "medium")
 
 
 def test_a_seed_always_gives_the_same_job():

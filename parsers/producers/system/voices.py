@@ -15,6 +15,7 @@ _SYSTEM_WORDS = re.compile(
     r" kernel: |NVRM|nvidia|mlx5|systemd|audit|Linux version|oom|[Oo]ut of memory|\b(?:pci|usb|nfs|eth\d|ib\d)\b"
 )
 _SYSLOG = re.compile(r"(?:^|/)[^/]*(?:dmesg|syslog|journal|kern(?:el)?\.)[^/]*$")
+_DECIMAL = re.compile(r"\d\.\d")  # As in a buffered round of training.
 _LAUNCHER = re.compile(
     r"torch[./]distributed[./](?:run|elastic|launch)\S*\]|torch\.distributed\.(?:run|elastic)\S*:|^\*{41}$"
     r"|^(?:srun|slurmstepd|pdsh@|ranklane: )|\[(?:launch|runner)\.py:\d+:"
@@ -26,9 +27,6 @@ _LIBRARY = re.compile(
 
 def sort_lines(lines: Sequence[Line], facts: Sequence[Fact]) -> None:
     system = _system_files(lines, facts)
-    last_words = (fact for fact in reversed(facts) if isinstance(fact, Mark) and fact.tag == "last-words")
-    winding_up = {fact.line.speaker.stream: fact.line.position for fact in last_words}
-    told = {fact.line for fact in facts}
     quoting: set[Speaker] = set()  # Their last line was a frame, whose source comes next.
     for line in lines:
         if line.file in system:
@@ -43,14 +41,26 @@ def sort_lines(lines: Sequence[Line], facts: Sequence[Fact]) -> None:
     for fact in facts:
         if fact.by != "worker":
             fact.line.kind = "system" if fact.by == "system" or fact.line.file in system else "launcher"
-    for line in lines if winding_up else ():
-        # A launcher's traceback and summary, up to the next thing that a script says with a time.
-        start = winding_up.get(line.speaker.stream)
-        if start is not None and line.position >= start and line.kind in ("script", "library") and line not in told:
-            if line.kind == "script" and line.stamp and not line.body.startswith(" "):
-                del winding_up[line.speaker.stream]
-            elif line.kind == "library" or not re.search(r"\d\.\d", line.body):
-                line.kind = "launcher"
+    _take_last_words(lines, facts)
+
+
+def _take_last_words(lines: Sequence[Line], facts: Sequence[Fact]) -> None:
+    """A launcher's traceback and summary, up to the next start, or the next thing that a script says with a time."""
+    marks = {fact.line for fact in facts if isinstance(fact, Mark) and fact.tag == "last-words"}
+    starts = {fact.line for fact in facts if isinstance(fact, Mark) and fact.kind == "start"}
+    told = {fact.line for fact in facts} if marks else set()
+    winding_up: set[object] = set()
+    for line in lines if marks else ():
+        if line in marks:
+            winding_up.add(line.speaker.stream)
+        elif not winding_up or line.speaker.stream not in winding_up:
+            continue
+        elif line in starts or (line.kind == "script" and line.stamp and not line.is_indented and line not in told):
+            winding_up.remove(line.speaker.stream)
+        elif line not in told and (
+            line.kind == "library" or (line.kind == "script" and not _DECIMAL.search(line.body))
+        ):
+            line.kind = "launcher"
 
 
 def _system_files(lines: Sequence[Line], facts: Sequence[Fact]) -> set[str]:
