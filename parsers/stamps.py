@@ -10,8 +10,9 @@ from parsers.prefixes import for_polars
 
 _MONTHS = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"]
 _TIME = r"(?P<hour>\d\d):(?P<minute>\d\d):(?P<second>\d\d)"
+_ZONE = r"(?P<zone>Z|[+-]\d\d:?\d\d)"
 _FORMS = [
-    rf"(?P<year>\d{{4}})[-/.年](?P<month>\d\d)[-/.月](?P<day>\d\d)日?[ T_:]{_TIME}(?:[.,]\d+)?(?P<zone>Z|[+-]\d\d:?\d\d)?",
+    rf"(?P<year>\d{{4}})[-/.年](?P<month>\d\d)[-/.月](?P<day>\d\d)日?[ T_:]{_TIME}(?:[.,]\d+)?{_ZONE}?",
     rf"[VIWEFC](?P<year>\d{{4}})?(?P<month>\d{{1,2}})(?P<day>\d\d) {_TIME}",
     rf"(?P<day>\d\d)\.(?P<month>\d\d)\.(?P<year>\d{{4}}),? {_TIME}",
     rf"(?P<month>\d\d)[-/](?P<day>\d\d)(?:/(?P<year>\d{{4}}))? {_TIME}",

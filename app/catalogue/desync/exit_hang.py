@@ -23,8 +23,7 @@ def exit_hang(cause: Cause, analysis: Analysis) -> Wording:
     return Wording(
         summary=summary,
         detail=detail,
-        evidence=(cite_any(finish, "Training finished"))
-        + [cite(cause.node.facts[0], "The job was still there afterwards")],
+        evidence=[*cite_any(finish, "Training finished"), cite(cause.node.facts[0], "The job was still there later")],
         advice=[
             fix(
                 "End every rank the same way, after any work that only rank 0 does.",
