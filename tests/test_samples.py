@@ -29,7 +29,7 @@ def test_the_entry_has_a_near_miss(entry):
     assert any(entry in expected.not_findings + expected.not_notes for expected in EXPECTED.values())
 
 
-def test_labels_name_only_known_entrys():
+def test_labels_name_only_known_entries():
     named = {
         entry
         for expected in EXPECTED.values()

@@ -26,11 +26,14 @@ def _entry(frames: Sequence[Frame]) -> list[tuple[str, int]]:
     return [(frame.function, frame.line) for frame in frames[-1:]]
 
 
+def _died_with_a_code(process: Process) -> bool:
+    return process.died and bool(process.exit and process.exit.code)
+
+
 class Halt:
     def __init__(self, run: "Run") -> None:
         self._run = run
         self._last_rounds: dict[Process | None, list[Line]] = {}
-        self._last_troubles = {run.process_of(t): t for t in run.facts(Trouble) if t.handling != "mentioned"}
 
     def outlived(self, trouble: Trouble) -> Sequel | None:
         """What the job is shown to have done afterwards, if anything."""
@@ -64,13 +67,14 @@ class Halt:
 
     def _went_unreported(self, line: Line) -> bool:
         """A launcher that writes to its file saw no worker fail, while the script's logger went on."""
-        launcher, logged = self._last_lines
-        return line.file in launcher and line.file in logged and line.position < logged[line.file].position
+        return line.position < self._last_logged.get(line.file, -1)
 
     @cached_property
-    def _last_lines(self) -> tuple[set[str], dict[str, Line]]:
-        logged = {line.file: line for line in self._run.lines if line.kind == "script" and line.time}
-        return {fact.line.file for fact in self._run.facts.by("launcher")}, logged
+    def _last_logged(self) -> dict[str, int]:
+        """In each file that a launcher writes to, the position of the script's last line with a time."""
+        files = {fact.line.file for fact in self._run.facts.by("launcher")}
+        logged = (line for line in self._run.lines if line.kind == "script" and line.time and line.file in files)
+        return {line.file: line.position for line in logged}
 
     def were_caught(self) -> list[Error]:
         """Tracebacks that begin at the entry point, at no known time, although the job ended in some other way.
@@ -100,7 +104,7 @@ class Halt:
             if still_runs or (last.tag, last.type) != (error.tag, error.type):
                 return False
             if process.exit or process.signalled:
-                return process.died and bool(process.exit and process.exit.code)
+                return _died_with_a_code(process)
             return (
                 self._has_unexplained_exit
                 if process.kind != "worker" and run.ending.bad_exits
@@ -148,7 +152,7 @@ class Halt:
         if round_of(rounds[0]).loop.is_bar and trouble.handling != "uncaught" and self._draws_on(trouble.line):
             return False
         if process.kind == "worker":
-            explains_an_exit = is_fatal and process.died and bool(process.exit and process.exit.code)
+            explains_an_exit = is_fatal and _died_with_a_code(process)
         else:
             explains_an_exit = is_fatal and trouble is self._last_fatal and self._has_unexplained_exit
         if trouble.handling == "uncaught":
@@ -190,7 +194,8 @@ class Halt:
         """An exit code comes with a traceback."""
         exits: list[Exit] = [exit for exit in self._run.ending.bad_exits if exit.code]
         processes = [self._run.process_of(exit) for exit in exits]
-        return any(p not in self._last_troubles if p.kind == "worker" else not self._ended_otherwise for p in processes)
+        troubled = {self._run.process_of(t) for t in self._run.facts(Trouble) if t.handling != "mentioned"}
+        return any(p not in troubled if p.kind == "worker" else not self._ended_otherwise for p in processes)
 
     def _started_after(self, trouble: Trouble) -> bool:
         """The ranks passed a step of their start-up that it would have kept them from."""

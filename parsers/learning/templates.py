@@ -58,7 +58,7 @@ class Column:
     @cached_property
     def place(self) -> str:
         """Equal for this number in lines that begin alike, whatever they go on to say."""
-        return "#".join(map(_plain, self.table.words[: self.index + 1]))
+        return _joined(self.table.words[: self.index + 1])
 
     @property
     def stands_alone(self) -> bool:
@@ -102,15 +102,19 @@ def _plain(words: str) -> str:
     return _FILLING.sub("", words)
 
 
+def _joined(words: Iterable[str]) -> str:
+    return "#".join(map(_plain, words))
+
+
 def template_of(text: str) -> str:
-    return "#".join(map(_plain, _FIELD.split(text[:_LONGEST_LINE])[::2]))
+    return _joined(_FIELD.split(text[:_LONGEST_LINE])[::2])
 
 
 def tabulate(lines: Iterable[Line]) -> list[Table]:
     tables: dict[str, Table] = {}
     for line in lines:
         parts = _FIELD.split(line.text[line.body_start : line.body_start + _LONGEST_LINE])
-        template = "#".join(map(_plain, parts[::2]))
+        template = _joined(parts[::2])
         table = tables.get(template) or tables.setdefault(template, Table(parts[::2], [], []))
         line.template = table.lines[0].template if table.lines else template
         table.lines.append(line)

@@ -13,11 +13,13 @@ _MOST_RUNS = 50  # Any earlier ones are read as one.
 
 
 def split_runs(lines: Sequence[Line], facts: Sequence[Fact], launches: Launches) -> list[Part]:
-    launch = launches.numbers
+    by_launch: dict[int, Part] = defaultdict(lambda: ([], []))
+    for line in lines:
+        by_launch[launches.numbers[line.file]][0].append(line)
+    for fact in facts:
+        by_launch[launches.numbers[fact.line.file]][1].append(fact)
     runs: dict[tuple[int, int], Part] = defaultdict(lambda: ([], []))
-    for number in set(launch.values()):
-        own_lines = [line for line in lines if launch[line.file] == number]
-        own_facts = [fact for fact in facts if launch[fact.line.file] == number]
+    for number, (own_lines, own_facts) in by_launch.items():
         attempt = attempt_finder(own_lines, own_facts)
         for line in own_lines:
             runs[number, attempt(line)][0].append(line)

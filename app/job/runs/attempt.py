@@ -97,7 +97,8 @@ class Attempt:
 
     def add(self, item: Fact | Line) -> None:
         if isinstance(item, Line):
-            self._resetting.update([_counter(item)] * self.repeats(item))
+            if self.repeats(item):
+                self._resetting.add(_counter(item))
             self._counts[_counter(item)], self._has_worked = item, True
             self._rounds_since_stop += 1
             self._add_work(item)
@@ -113,7 +114,8 @@ class Attempt:
                 self._exit_before_more = self._exit
             self.stop, self.end, self._rounds_since_stop = item, item.line, 0
             self._is_requeued |= isinstance(item, Stop) and item.is_requeue
-            self._failed_agents.update([item.agent or ""] * (item.tag == "first-failure"))
+            if item.tag == "first-failure":
+                self._failed_agents.add(item.agent or "")
         elif isinstance(item, Exit):
             self.end = self._exit = item.line
             self._endings.update(_once_per_end(item))

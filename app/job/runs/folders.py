@@ -12,7 +12,7 @@ from parsers.lines import Line
 
 _JOB_ID = re.compile(r"slurm[-_.](\d+)|\.[oe](\d+)$")
 _SECONDS_BETWEEN = 5
-_LONGEST_TEARDOWN = 600
+_NEAR_THE_END = 600
 _ZONES_APART = 14 * 3600
 
 
@@ -104,7 +104,7 @@ def _date_trees(sources: Sequence[_Launch]) -> list[str]:
         trained_apart = max(counts, default=0) > 1.1 * min(counts, default=0) + 2
         rivals = [t for t in siblings if any(claims[rank] > 1 for rank in t.ranks) or (t.last_count and trained_apart)]
         timeless = [tree for tree in rivals if not tree.times]
-        is_taken = any(max(tree.times) > end - _LONGEST_TEARDOWN for tree in rivals if tree.times)
+        is_taken = any(max(tree.times) > end - _NEAR_THE_END for tree in rivals if tree.times)
         if len(timeless) > 1 and not is_taken:
             unordered += (tree.name for tree in timeless)
             continue

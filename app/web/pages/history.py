@@ -19,7 +19,7 @@ def history(request: Request, visit: CurrentVisit, filters: Annotated[HistoryFil
         "history.html",
         found=visit.history(filters),
         filters=filters.model_dump(exclude_defaults=True, exclude={"page"}),
-        causes=sorted({"healthy", "inconclusive", *(entry.id for entry in ENTRIES)}),
+        causes=sorted(entry.id for entry in ENTRIES),
     )
 
 

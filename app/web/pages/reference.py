@@ -1,4 +1,4 @@
-"""Pages generated from the code: the catalogue from the entrys, and the API's from its OpenAPI description."""
+"""Pages generated from the code: the catalogue from its entries, and the API's from its OpenAPI description."""
 
 from typing import Any
 
