@@ -60,7 +60,8 @@ class Moments:
         bad = {
             fact.line
             for fact in self._run.facts.all
-            if fact.line in self._cited and isinstance(fact, Trouble | Exit | Stop)
+            if fact.line in self._cited
+            and (isinstance(fact, Trouble | Exit) or (isinstance(fact, Stop) and not fact.pid))
         }
         cited = [self._cited[line] for line in lines if line in self._cited and not line.round]
         for citation, role in [pair for pair in cited if pair[1] != "note" or pair[0].line.kind != "system"][

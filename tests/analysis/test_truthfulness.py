@@ -12,6 +12,7 @@ from tests.support.jobs import (
     all_but,
     lines,
     report_of,
+    sample_files,
     steps,
     timeouts,
     traceback,
@@ -139,3 +140,8 @@ def test_a_wait_with_no_time_begins_no_earlier_than_the_last_round():
     lane = report_of(lines(everyones_steps(1, 5), traceback(GLOO_TIMEOUT, rank=0))).attempts[0].lanes[0]
     times = {moment.kind: moment.time for moment in lane.moments}
     assert times["last-progress"] == times["wait"] == times["timeout"] - 9
+
+
+def test_a_launchers_signal_to_a_living_rank_is_not_drawn_as_an_error():
+    launcher = report_of(sample_files("rank-absent")).attempts[0].lanes[-1]
+    assert [moment.kind for moment in launcher.moments if moment.kind in ("warning", "error")] == ["warning"]
