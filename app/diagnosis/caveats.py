@@ -17,8 +17,8 @@ def caveats(analysis: Analysis, job: Job, intake: Intake) -> Iterator[str]:
     run, verdict, runs = analysis.run, analysis.verdict, len(job.runs)
     if job.unordered:
         yield (
-            f"{listed(job.unordered)} are from different launches, and have no times that tell which was the last. "
-            "They were read as one; send only the folder of the launch that you mean."
+            f"Logs of different launches are mixed in {listed(job.unordered)}, with no times to part them by. "
+            "They were read as one; send only the logs of the launch that you mean."
         )
     if runs > 1:
         which = "the last" if run.number + 1 == runs else f"run {run.number + 1}, since no later one got going"

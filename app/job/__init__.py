@@ -7,6 +7,7 @@ from app.job.clock import set_times
 from app.job.run import Run
 from app.job.runs import split_runs
 from app.job.runs.folders import launches_of
+from app.job.runs.mixtures import mixed_sources
 from parsers.facts import Fact
 from parsers.lines import Line
 
@@ -15,7 +16,7 @@ from parsers.lines import Line
 class Job:
     runs: Sequence[Run]  # In order.
     year_known: bool
-    unordered: Sequence[str]  # Folders of separate launches that had to be read as one.
+    unordered: Sequence[str]  # Logs of separate launches that had to be read as one.
 
 
 def job_of(lines: Sequence[Line], facts: Sequence[Fact], exit_code: int | None, is_partial: bool) -> Job:
@@ -25,4 +26,4 @@ def job_of(lines: Sequence[Line], facts: Sequence[Fact], exit_code: int | None, 
     runs: list[Run] = []
     for part in parts:
         runs.append(Run(*part, runs[-1] if runs else None, exit_code if part is parts[-1] else None, is_partial))
-    return Job(runs, year_known, launches.unordered)
+    return Job(runs, year_known, launches.unordered or mixed_sources(*parts[-1]))

@@ -51,7 +51,7 @@ def _stream(line: Line) -> Stream:
     return line.file, path_facts(line.file).source if line.speaker.worker_pid else place_of(line.speaker)
 
 
-def _line(item: Item) -> Line:
+def line_of(item: Item) -> Line:
     return item if isinstance(item, Line) else item.line
 
 
@@ -99,8 +99,8 @@ def _ends(lines: Sequence[Line], facts: Sequence[Fact], known: int) -> dict[Stre
     }
     ends = {}
     for stream, items in streams.items():
-        items.sort(key=lambda item: _line(item).position)
-        if stream in marked or any(sign.line.position < _line(items[-1]).position for sign in signs[stream[0]][:1]):
+        items.sort(key=lambda item: line_of(item).position)
+        if stream in marked or any(sign.line.position < line_of(items[-1]).position for sign in signs[stream[0]][:1]):
             ends[stream] = list(_restarts(_with_signs(items, signs[stream[0]]), known))
     ends = {stream: found for stream, found in ends.items() if found}
     return ends | _across_files(streams, _teardowns(facts), ends)
@@ -111,7 +111,7 @@ def _with_signs(items: Sequence[Item], signs: Sequence[Fact]) -> list[Item]:
     merged: list[Item] = []
     seen = 0
     for item in items:
-        upto = bisect_left(signs, _line(item).position, seen, key=lambda sign: sign.line.position)
+        upto = bisect_left(signs, line_of(item).position, seen, key=lambda sign: sign.line.position)
         merged += [*signs[seen:upto][:1], *signs[max(seen + 1, upto - _SIGNS_PER_GAP) : upto], item]
         seen = upto + (upto < len(signs) and signs[upto] is item)
     return [*merged, *signs[seen : seen + _SIGNS_PER_GAP]]
@@ -126,7 +126,7 @@ def _restarts(items: Sequence[Item], known: int) -> Iterator[Line]:
             yield end
             attempt, count = Attempt(is_summarised), count + 1
             for missed in items[
-                bisect_left(items, end.position + 1, hi=index, key=lambda item: _line(item).position) : index
+                bisect_left(items, end.position + 1, hi=index, key=lambda item: line_of(item).position) : index
             ]:
                 attempt.add(missed)
         attempt.add(item)
@@ -161,8 +161,8 @@ def _fresh_starts(items: Sequence[Item]) -> Iterator[tuple[Line, float]]:
     attempt = Attempt(is_summarised=True)
     for index, item in enumerate(items):
         if attempt.repeats(item):
-            end, own = _line(items[index - 1]), _line(item).time
-            later = next((time for other in items[index:] if (time := _line(other).time)), 0)
+            end, own = line_of(items[index - 1]), line_of(item).time
+            later = next((time for other in items[index:] if (time := line_of(other).time)), 0)
             yield end, own or later - LONGEST_TEARDOWN
             attempt = Attempt(is_summarised=True)
         attempt.add(item)
