@@ -11,6 +11,22 @@ from pydantic import BaseModel, Field
 Confidence = Literal["high", "medium", "low"]
 Action = Literal["fix-code", "fix-config", "retry", "replace-node", "collect-evidence", "none"]
 Role = Literal["cause", "consequence", "note"]
+Phase = Literal[
+    "",
+    "starting",
+    "preparing",
+    "downloading",
+    "restoring",
+    "compiling",
+    "loading",
+    "training",
+    "evaluating",
+    "generating",
+    "saving",
+    "logging",
+    "epoch-end",
+    "exiting",
+]
 AdviceKind = Literal["fix", "workaround", "learn"]
 LaneRole = Literal["culprit", "suspect", "rank", "launcher", "shared"]
 LaneState = Literal["finished", "running", "starting", "waiting", "absent", "failed", "stopped", "silent", "no-output"]
@@ -82,6 +98,7 @@ class Finding(BaseModel):
     attempt: int = 0
     summary: str
     detail: str = ""
+    sign: str = Field("", description="The catalogue's sign that chose the first remedy, if one did.")
     why_not_cause: str = Field("", description="For a consequence or a note.")
     remedies: list[str] = Field(description="`advice` as plain sentences.")
     advice: list[Advice] = []
@@ -98,12 +115,45 @@ class Verdict(BaseModel):
     culprit_ranks: list[int]
     culprit_hosts: list[str] = Field(description="Only where there is evidence about the host itself.")
     suspect_ranks: list[int]
+    why: str = Field("", description="One sentence. Empty where the logs do not show it.")
+    phase: Phase = Field(
+        "", description="What the culprit, or the job, was doing. Empty where the logs do not show it."
+    )
     detail: str = ""
     launcher_note: str = Field("", description="Set when the launcher blames a victim.")
     caveats: list[str] = Field([], description="What the input lacks, and so what the verdict may miss.")
     attempt: int = Field(0, description="The attempt that the verdict is about.")
     step: int | None = Field(None, description="The last training step that the job reported.")
     fingerprint: str = Field("", description="Equal for jobs that failed the same way, whatever the ranks and times.")
+
+
+class SlowRank(BaseModel):
+    rank: int
+    since_step: int | None
+    seconds: float = Field(description="For how long it kept the others waiting, in a usual round since.")
+    part: str = Field("", description="The script's own name for the part of the step that took long.")
+
+
+class Slowdown(BaseModel):
+    since_step: int
+    before: float = Field(description="Seconds a step.")
+    after: float
+
+
+class Training(BaseModel):
+    """What was lost, and what had gone wrong on the way. Each is null where the logs do not establish it."""
+
+    checkpoint: str | None = Field(None, description="The last one written whole, as the log names it.")
+    checkpoint_step: int | None = None
+    checkpoint_evidence: Evidence | None = None
+    unsafe_checkpoint: str | None = Field(None, description="A later one, not to be resumed from.")
+    unsafe_reason: Literal["unfinished", "after-nan"] | None = None
+    lost_seconds: float | None = Field(None, description="From the checkpoint to the end of a job that did not finish.")
+    lost_gpu_hours: float | None = Field(None, description="That time on one GPU for each rank.")
+    slow_ranks: list[int] = Field([], description="Those that kept the others waiting, round after round.")
+    slow_rank_details: list[SlowRank] = []
+    slowdown: Slowdown | None = None
+    nan_since_step: int | None = Field(None, description="Where the loss went NaN, if it never recovered.")
 
 
 # Lanes and moments are plain dataclasses because a large job has a hundred thousand of them.
@@ -181,7 +231,9 @@ class Report(BaseModel):
     world_size: int | None
     verdict: Verdict
     findings: list[Finding] = Field(description="The verdict's finding first, then other causes, consequences, notes.")
+    training: Training | None = Field(None, description="Null in a report that an older release stored.")
     hosts: list[str] = []
+    frameworks: list[str] = Field([], description="Those that the logs show, which the advice is chosen for.")
     versions: dict[str, str] = Field({}, description="Of PyTorch, NCCL and CUDA, where the logs show them.")
     attempts: list[Attempt] = []
     missing_ranks: list[int] = Field([], description="Ranks from which the upload has nothing.")

@@ -44,6 +44,11 @@ def duration(seconds: float) -> str:
     return f"{seconds / 3600:.1f} hours" if seconds < 48 * 3600 else counted(round(seconds / 86400), "day")
 
 
+def seconds(count: float) -> str:
+    """More exactly than `duration`, for a step's time."""
+    return f"{count:.2g} s" if count < 10 else f"{count:,.0f} s"
+
+
 def clock_time(seconds: float) -> str:
     return time.strftime("%H:%M:%S", time.gmtime(seconds))
 
@@ -55,3 +60,8 @@ def sentence(text: str) -> str:
 def shortened(text: str, most: int = 100) -> str:
     text = " ".join(text.split())
     return text if len(text) <= most else text[: most - 1].rstrip() + "…"
+
+
+def code(text: str) -> str:
+    """Log text inside a sentence, where a backtick of its own would end the span."""
+    return "`" + " ".join(text.replace("`", "'").split()) + "`"

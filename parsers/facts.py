@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from parsers.frames import Frame
+from parsers.frames import Frame, Thread
 from parsers.lines import Line
 
 WORLD = "default"  # The group of all ranks.
@@ -76,6 +76,7 @@ class Trouble(InGroup):
 
     handling: Handling = "logged"
     frames: Sequence[Frame] = ()  # Innermost first.
+    frame_lines: Sequence[Line] = ()  # One for each frame, where they are in a log.
     chain: Sequence[Line] = ()  # The lines of every exception in its traceback.
     address: str | None = None  # Of the other end of a connection.
     # What can hold a job up only before its ranks have met, or before its first collective has run, is got over by
@@ -109,6 +110,11 @@ class Wait(Trouble):
     @property
     def is_p2p(self) -> bool:
         return self.operation in ("send", "recv", "coalesced")
+
+    @property
+    def is_barrier(self) -> bool:
+        """NCCL has none, so PyTorch reduces one element."""
+        return self.operation.endswith("barrier") or (self.operation == "all_reduce" and self.size == "1 element")
 
     @property
     def is_one_sided(self) -> bool:
@@ -160,6 +166,7 @@ class Stack(Fact):
 
     frames: Sequence[Frame]
     lines: Sequence[Line]
+    others: list[Thread] = field(default_factory=list)  # Its other threads, and its loader workers.
 
 
 @dataclass(kw_only=True, slots=True, eq=False)
@@ -215,6 +222,8 @@ class Mark(Fact):
         "joined",  # The ranks have found each other.
         "restart",
         "phase",  # Something begins that the script will say more of.
+        "saving",  # Of a checkpoint.
+        "saved",
         "finish",
         "leaving",  # A process is on its way out, for whatever reason.
         "winding-up",  # A launcher is ending its workers.
@@ -223,6 +232,8 @@ class Mark(Fact):
     ]
     is_vague: bool = False  # It may be about any one part of the job.
     seconds: float | None = None
+    path: str = ""
+    step: int | None = None
 
 
 @dataclass(kw_only=True, slots=True, eq=False)

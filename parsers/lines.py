@@ -1,10 +1,11 @@
 """A kept line, who printed it and when, and its place in a loop."""
 
 from calendar import timegm
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from functools import lru_cache
-from typing import Literal
+from typing import Literal, NamedTuple
 
 KEY_SEPARATOR = "\x1f"
 LARGEST_RANK = 2**18
@@ -83,6 +84,14 @@ class Loop:
         return self.likeness >= 3 or self.gives_step
 
 
+class Timing(NamedTuple):
+    """How long a part of a round took, by the script's own measure."""
+
+    label: str
+    seconds: float
+    is_waiting: bool  # For other ranks.
+
+
 @dataclass(slots=True, eq=False)
 class Round:
     """One printing of a loop."""
@@ -91,6 +100,8 @@ class Round:
     count: int
     is_last: bool = False  # Its counter, and any outer one, is at its total.
     total: int | None = None
+    elapsed: int | None = None  # The seconds since a bar began.
+    timings: Sequence[Timing] = ()
 
 
 @dataclass(slots=True, eq=False)

@@ -24,6 +24,8 @@ def test_links_lead_to_files_and_the_readme_lists_the_page(page):
 
 
 def test_the_example_signature_loads(tmp_path):
-    (example,) = re.findall(r"```toml\n(.*?)```", (ROOT / "docs" / "reasoning.md").read_text(), re.DOTALL)
+    (example,) = re.findall(r"```toml\n(.*?)```", (ROOT / "docs" / "signatures.md").read_text(), re.DOTALL)
     (tmp_path / "site.toml").write_text(example)
-    assert [rule.id for rule in load_signatures(tmp_path / "site.toml").entries] == ["lustre-evicted"]
+    entries = {entry.id: entry for entry in load_signatures(tmp_path / "site.toml").entries}
+    assert "lustre-evicted" in entries
+    assert "feature store" in entries["rank-absent"].signs[0].why

@@ -9,25 +9,31 @@ from app.analysis.operations import deadlocked
 from app.job.groups import extended
 from app.job.index import group_by
 from app.job.run import Run
-from parsers.facts import Position, Wait
-from parsers.frames import call_site
+from parsers.facts import Position, Stack, Wait
+from parsers.frames import blocking_call, call_site, collective_in, has_role
 
 
-def cycle_in(run: Run, operations: Sequence[Operation], is_anyone_idle: bool) -> Node | None:
+def cycle_in(run: Run, operations: Sequence[Operation], idle: Sequence[ProcessState]) -> Node | None:
+    is_anyone_idle = bool(idle)
     waiters = [waiter for operation in operations for waiter in operation.waiters]
     caught = [waiter for waiter in waiters if waiter.wait.ended == "mismatch"]
     ranked = [waiter for waiter in waiters if waiter.process.kind == "worker"]
     numbered = sorted((o for o in operations if _is_comparable(run, o)), key=lambda o: o.first.sequence or 0)
     divergence = (
         _by_check(run, list(filter(_is_checked, caught)), ranked)
+        or _by_guard(ranked)
+        or _by_lone_save(run, ranked, idle)
         or next(filter(None, (_by_operation(run, operation) for operation in numbered)), None)
         or next(filter(None, (_by_number(operation, is_anyone_idle) for operation in numbered)), None)
         or _by_call_site(run, ranked, bool(caught))
+        or (None if is_anyone_idle else _by_thread(run, ranked))
     )
     if not (divergence or caught):
         return _deadlock(run, operations, ranked, is_anyone_idle)
     members = [waiter for variant in divergence.variants for waiter in variant] if divergence else caught
-    proof = Proof.SHOWN if caught or (divergence and divergence.basis == "operations") else Proof.INFERRED
+    proof = (
+        Proof.SHOWN if caught or (divergence and divergence.basis in ("operations", "rank-0-only")) else Proof.INFERRED
+    )
     tag = "model-mismatch" if any(waiter.wait.tag == "model-mismatch" for waiter in caught) else "collective-mismatch"
     facts = [waiter.wait for waiter in caught or members]
     return Node("cycle", tag, facts, [waiter.process for waiter in members], proof, operations, divergence)
@@ -116,6 +122,35 @@ def _by_call_site(run: Run, waiters: Sequence[ProcessState], is_caught: bool) ->
         ]
         found.odd = strays if len(strays) == 1 else []
     return found
+
+
+def _by_guard(waiters: Sequence[ProcessState]) -> Divergence | None:
+    """A collective in a function that only rank 0 runs is a mismatch whatever the others were doing."""
+    guarded = [w for w in waiters if collective_in(w.wait.frames) and has_role(w.wait.frames, "rank-0-only")]
+    others = [waiter for waiter in waiters if waiter not in guarded[:1]]
+    variants = [*group_by(others, lambda waiter: call_site(waiter.wait.frames)), guarded]
+    return Divergence("rank-0-only", variants, [guarded[0].process], is_complete=True) if len(guarded) == 1 else None
+
+
+def _by_lone_save(run: Run, waiters: Sequence[ProcessState], idle: Sequence[ProcessState]) -> Divergence | None:
+    """Where rank 0 waits in a save and all of several others are shown elsewhere, it is they that kept to the path."""
+    elsewhere = sum(state.state in ("behind", "left") or bool(state.process.signalled) for state in idle)
+    is_alone = [waiter.process.rank for waiter in waiters] == [0] and 1 < elsewhere == len(run.workers) - 1
+    is_saving = is_alone and has_role(waiters[0].wait.frames, "save")
+    return Divergence("rank-0-only", [list(waiters)], [waiters[0].process]) if is_saving else None
+
+
+def _by_thread(run: Run, waiters: Sequence[ProcessState]) -> Divergence | None:
+    """Two threads of one process issue collectives in no fixed order. A stack does not show their groups."""
+    seconds = [
+        ProcessState(waiter.process, "waiting", Wait(line=thread.lines[0], operation=call, frames=thread.frames))
+        for waiter in waiters
+        for stack in waiter.process.all(Stack)[-1:]
+        for thread in stack.others
+        if not thread.is_loader and (call := collective_in(thread.frames)) and blocking_call(stack.frames)
+    ]
+    are_all_here = len(waiters) >= (run.world.size or 2)
+    return Divergence("threads", [list(waiters), seconds], []) if seconds and are_all_here else None
 
 
 def _by_check(run: Run, reports: Sequence[ProcessState], waiters: Sequence[ProcessState]) -> Divergence | None:

@@ -6,6 +6,7 @@ from app.analysis import nodes
 from app.analysis.holders import Holders
 from app.analysis.model import OWN_WEIGHT, Edge, Node, Proof, Relation
 from app.analysis.operations import is_full, operations_of
+from app.analysis.start_up import stall_at_start
 from app.analysis.states import States
 from app.analysis.strikes import outside_nodes
 from app.job.clock import before
@@ -27,12 +28,14 @@ class Graph:
         self.holders = Holders(run, states, self.operations, failures)
         absences = [node for node in self.holders.nodes if node not in failures]
         stuck, symptoms, stop = self._stuck(), list(nodes.symptoms(run, states)), nodes.stop(run)
-        hang = [*absences, *stuck, *symptoms]
+        at_start = [] if absences or stuck else list(filter(None, [stall_at_start(run, states, failures)]))
+        hang = [*absences, *stuck, *at_start, *symptoms]
         endings = [Node("stall", "", proof=Proof.LEAD)] * (run.ending.quiet is not None) + ([stop] if stop else [])
 
         self._link([node for node in outside if node not in self.dismissed], "strikes", [*failures, *hang, *endings])
         self._link(self.holders.nodes, "holds up", stuck)
         self._link(stuck or failures, "blocks", symptoms)
+        self._link(at_start, "precedes", failures)
         self._link_failures(failures, absences, stuck)
         self._link_endings(endings, failures, hang)
         leads = list(nodes.leads(run, states, failures))
@@ -77,6 +80,8 @@ class Graph:
                 n for n in failures if any(self._teardown.precedes_the_stop(f, first, has_reason) for f in n.facts)
             ]
             earlier += (node for node in hang if node.proof < Proof.LEAD and (was_hung or not given_up))
+            # Nobody sets a time limit that start-up alone would use up.
+            earlier += (node for node in hang if node.tag and node.kind == "operation" and stop.tag == "time-limit")
             self._link([*earlier, *stalls], "ends", [stop])
             self._link([stop], "ends", [] if earlier or stalls else [*failures, *hang])
 
@@ -84,10 +89,13 @@ class Graph:
         """It accounts only for what nothing else does."""
         error, own = lead.facts[-1], set(lead.processes)
         assert isinstance(error, Error)
-        if error.threatens == "connecting" and not self._got_no_further(error):
+        # A barrier on the wrong GPU may return, and the next collective hang, so no mere line clears it.
+        is_uncleared = error.tag == "barrier-device-unknown" and self._may_await_its_first_work(others)
+        if error.threatens == "connecting" and not (is_uncleared or self._got_no_further(error)):
             self.dismissed[lead] = "went on"
         elif error.threatens:  # A warning at start-up for a job that got no further, a NaN for one that trained on.
-            unexplained = [node for node in others if node.proof == Proof.UNSEEN or node.kind == "stop"]
+            was_busy = error.threatens == "connecting" and not (self._run.ending.quiet or self._got_no_further(error))
+            unexplained = [n for n in others if n.proof == Proof.UNSEEN or (n.kind == "stop" and not was_busy)]
             self._link([lead], "holds up", [] if error.threatens == "results" and self._waiters else unexplained)
         elif not self._run.halt.is_after(error.line) and not (
             error.chain and any(node.kind == "died" for node in others)
@@ -104,6 +112,11 @@ class Graph:
         if named and lead not in self.dismissed and error.threatens in (None, "joining"):
             lead.proof = Proof.INFERRED
             self._link([lead], "precedes", named)
+
+    def _may_await_its_first_work(self, others: Sequence[Node]) -> bool:
+        is_explained = any(node.tag and node.proof < Proof.UNSEEN and node.kind != "stop" for node in others)
+        ended = (waiter.wait for waiter in self._waiters if waiter.wait.ended)
+        return not is_explained and all(wait.sequence in (1, 2) for wait in ended)
 
     def _got_no_further(self, error: Error) -> bool:
         said = (line for line in self._run.lines if line.kind == "script" and not line.is_indented)

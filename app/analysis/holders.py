@@ -45,7 +45,8 @@ class Holders:
         exit_hang = self._exit_hang()
         if sum(bool(worker.marks("finish")) for worker in run.workers) == run.world.size:
             yield exit_hang
-        cycle = cycle_in(run, self._operations, bool(self.idle))
+        cycle = cycle_in(run, self._operations, self.idle)
+        yield [cycle] if cycle and cycle.divergence and cycle.divergence.basis == "rank-0-only" else []
         yield self._left()
         yield [cycle] if cycle and cycle.proof == Proof.SHOWN else []
         yield self._behind()

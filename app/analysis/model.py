@@ -27,7 +27,7 @@ Kind = Literal[
     "lead",
     "finish",
 ]
-Basis = Literal["check", "operations", "numbers", "call-sites"]
+Basis = Literal["check", "operations", "numbers", "call-sites", "rank-0-only", "threads"]
 Relation = Literal["holds up", "blocks", "strikes", "precedes", "ends"]
 
 

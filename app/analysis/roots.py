@@ -78,6 +78,8 @@ def _blamed(run: Run, states: States, graph: Graph, node: Node) -> Cause:
         isinstance(e, Error) and e.tag and (e.chain or e.threatens == "results") for e in node.facts
     ):
         cause.confidence = "medium"  # It says plainly what went wrong, if not what became of the job.
+    if cause.confidence == "high" and not run.ending.quiet and any(fact.tag == "interrupt" for fact in node.facts):
+        cause.confidence = "medium"  # Its owner may only have been impatient.
     if node.kind == "silent" and not run.coverage.has_start:
         cause.confidence = "low"
     return cause
@@ -90,9 +92,10 @@ def _blame_the_odd(run: Run, cause: Cause) -> None:
         cause.suspects, cause.confidence = list(run.coverage.strays) or (noticed if len(noticed) == 1 else []), "medium"
         return
     cause.culprits = divergence.odd
-    cause.suspects = [] if divergence.odd else [waiter.process for waiter in minority(divergence.variants)]
+    if not divergence.odd and divergence.basis != "threads":
+        cause.suspects = [waiter.process for waiter in minority(divergence.variants)]
     one_against_one = len(divergence.variants) > 1 and len(divergence.variants[0]) == 1 and not divergence.odd
-    if divergence.basis == "call-sites" or not (divergence.is_complete or one_against_one):
+    if divergence.basis in ("call-sites", "threads") or not (divergence.is_complete or one_against_one):
         cause.confidence = "medium"
 
 

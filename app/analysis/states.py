@@ -104,7 +104,12 @@ class States:
             ):
                 call = collective_in(error.frames)
                 wait = Wait(
-                    line=error.line, highlight=error.highlight, frames=error.frames, chain=error.chain, operation=call
+                    line=error.line,
+                    highlight=error.highlight,
+                    frames=error.frames,
+                    frame_lines=error.frame_lines,
+                    chain=error.chain,
+                    operation=call,
                 )
                 wait.ended = "timeout" if delay or are_alive else "lost-peer"
                 state.state, state.fact, self.waits[state.process] = "waiting", wait, wait

@@ -9,7 +9,7 @@ from app.job.index import group_by
 from app.job.process import Process
 from app.job.run import Run
 from parsers.facts import Exit, Position, Stack, Trouble, Wait
-from parsers.frames import blocking_call, call_site, user_frame
+from parsers.frames import BACKWARD, blocking_call, call_site, user_frame
 from parsers.lines import Line
 
 
@@ -27,7 +27,7 @@ class Waits:
         may_be_hung = not (run.ending.stops or run.ending.finish or has_exited) or run.ending.quiet or self.of
         for process, wait in (*(_in_counts(run) if may_be_hung else ()), *_in_stacks(self.stacks)):
             known = self.of.setdefault(process, wait)
-            self.of[process] = known if known.frames else replace(known, frames=wait.frames)
+            self.of[process] = _with_frames(known, wait)
         unowned = [wait for wait in every if isinstance(wait, Wait) and run.process_of(wait).kind != "worker"]
         unowned = [wait for wait in unowned if wait.ended != "abort"] or ([] if self.of else unowned)
         self.anonymous = [ProcessState(run.process_of(wait), "waiting", self._ended(wait)) for wait in unowned]
@@ -51,15 +51,11 @@ def _reported(process: Process, waits: Sequence[Wait]) -> Wait | None:
         logged = next((w for w in given_up if w.ended == logged.ended and w.operation and w.sequence), logged)
         # A timeout's own rank can be left over from another group.
         named = next((w for w in own if w.group and w.ended and w.sequence == logged.sequence), logged)
-        frames = logged.frames or next((wait.frames for wait in waits if wait.frames and wait.line.number), ())
-        logged = replace(
-            logged, group=named.group, description=named.description, group_rank=named.group_rank, frames=frames
-        )
+        logged = _with_frames(logged, next((wait for wait in waits if wait.frames and wait.line.number), logged))
+        logged = replace(logged, group=named.group, description=named.description, group_rank=named.group_rank)
     dumped = next((wait for wait in own if wait.ended is None and wait.sequence is not None), None)
     if dumped and logged and not is_stale(process, logged):
-        return replace(
-            dumped, ended=logged.ended, waited=logged.waited, frames=dumped.frames or logged.frames, chain=[logged.line]
-        )
+        return replace(_with_frames(dumped, logged), ended=logged.ended, waited=logged.waited, chain=[logged.line])
     if logged and (logged.sequence is not None or logged.ended != "abort"):
         return logged
     queued = next((p for p in process.all(Position) if p.completed is not None and p.queued > p.completed), None)
@@ -75,6 +71,11 @@ def _reported(process: Process, waits: Sequence[Wait]) -> Wait | None:
     return logged or dumped or next(reversed(own), None)
 
 
+def _with_frames(wait: Wait, source: Wait) -> Wait:
+    is_needed = source.frames and not wait.frames
+    return replace(wait, frames=source.frames, frame_lines=source.frame_lines) if is_needed else wait
+
+
 def is_stale(process: Process, logged: Wait) -> bool:
     """Dumps keep their names from run to run. One that ends before the call that timed out is left from another."""
     newest = max((position.queued for position in process.all(Position) if position.is_whole), default=None)
@@ -86,10 +87,13 @@ def _current_stacks(run: Run) -> dict[Process, Stack]:
     stacks = {run.process_of(stack): stack for stack in run.facts(Stack)}
     stop, halt = next(iter(run.ending.stops), None), run.work.halt
     was_hung, finish = run.ending.quiet is not None, run.ending.finish
+    # Before any step, a Ctrl-C that finds ranks in a collective has found them waiting.
+    is_held_up = halt is None and any(blocking_call(s.frames) not in ("", BACKWARD) for s in stacks.values())
 
     def is_current(process: Process, stack: Stack) -> bool:
         crashed = any(exit.by == "worker" for exit in process.all(Exit))
         at_work = (stop is not None and before(stop.line, stack.line)) or run.ending.worked_to_the_end
+        at_work = not is_held_up if stack.tag == "interrupt" else at_work
         went_on = (
             halt is not None and stack.line.time is not None and before(stack.line, (process.rounds or [halt])[-1])
         )
@@ -118,7 +122,16 @@ def _in_stacks(stacks: Mapping[Process, Stack]) -> Iterator[tuple[Process, Wait]
         for process in place:
             stack, call = stacks[process], blocking_call(stacks[process].frames)
             if call or (len(place) > 1 and (are_most or are_many)):
-                yield process, Wait(line=stack_line(stack), tag="stack", operation=call, frames=stack.frames)
+                yield (
+                    process,
+                    Wait(
+                        line=stack_line(stack),
+                        tag="stack",
+                        operation=call,
+                        frames=stack.frames,
+                        frame_lines=stack.lines,
+                    ),
+                )
 
 
 def _in_counts(run: Run) -> Iterator[tuple[Process, Wait]]:

@@ -4,14 +4,17 @@ import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from app.analysis import Analysis
 from app.analysis.model import Cause
 from app.job.process import Process
-from app.report import Action, Advice, WaitLink
+from app.report import Action, Advice, Phase, WaitLink
 from parsers.facts import Fact
 from parsers.lines import Line
+
+if TYPE_CHECKING:
+    from app.catalogue.signs import Sign
 
 Family = Literal["desync", "start-up", "rank died", "transport", "hardware", "scheduler", "notes", "none", "this site"]
 
@@ -66,6 +69,10 @@ class Wording:
     evidence: list[Cite]
     detail: str = ""
     advice: list[Advice] = field(default_factory=list)
+    in_any_case: list[Advice] = field(default_factory=list)  # A sign's advice takes the place of the rest.
+    sign: str = ""
+    why: str = ""
+    phase: Phase = ""
     comparison: Comparison | None = None
     wait_chain: list[WaitLink] = field(default_factory=list)
     signature: str = ""  # What makes two jobs' failures the same one, where the entry's id is not enough.
@@ -88,13 +95,20 @@ class Entry:
     word: Word | None = None
     tags: Sequence[str] = ()  # Of the nodes that it names, beside its id.
     words_notes: bool = False  # It has words of its own for a node that decided nothing.
+    signs: Sequence["Sign"] = ()
     remark: Remark | None = None  # For what is worth saying, and is no node.
 
 
 def entry(
-    id: str, title: str, family: Family, action: Action, tags: Sequence[str] = (), words_notes: bool = False
+    id: str,
+    title: str,
+    family: Family,
+    action: Action,
+    tags: Sequence[str] = (),
+    words_notes: bool = False,
+    signs: Sequence["Sign"] = (),
 ) -> Callable[[Word], Entry]:
-    return lambda word: Entry(id, title, family, action, _doc(word), word, tags, words_notes)
+    return lambda word: Entry(id, title, family, action, _doc(word), word, tags, words_notes, signs)
 
 
 def remark(id: str, title: str, action: Action) -> Callable[[Remark], Entry]:

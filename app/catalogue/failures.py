@@ -4,9 +4,15 @@ from app.analysis import Analysis
 from app.analysis.model import Cause
 from app.catalogue.entry import Wording, cite
 from app.catalogue.phrases import aftermath, everyone_or_who, sentences
+from app.catalogue.signs import Sign
 from app.report import Advice
 from parsers.facts import Error
 from parsers.frames import user_frame
+
+IN_A_PHASE = [
+    Sign(shows="", during=["starting", "training"], why=""),  # That much is no reason.
+    Sign(shows="", when=lambda clues: clues.phase, why="It happened while {doing}{after}"),
+]
 
 
 def errors_of(cause: Cause) -> list[Error]:

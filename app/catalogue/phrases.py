@@ -80,8 +80,3 @@ def without_numbers(text: str) -> str:
 
 def sentences(*parts: str | None) -> str:
     return " ".join(filter(None, parts))
-
-
-def code(text: str) -> str:
-    """Log text inside a sentence, where a backtick of its own would end the span."""
-    return "`" + " ".join(text.replace("`", "'").split()) + "`"

@@ -1,4 +1,4 @@
-"""A site's own failure signatures, from a TOML file: each a pattern, a summary and advice."""
+"""A site's own failure signatures, and its own signs for any cause, from a TOML file."""
 
 import re
 import tomllib
@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
 import hyperscan
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from app.analysis import Analysis
 from app.analysis.model import Cause
@@ -17,10 +17,13 @@ from app.catalogue import ENTRIES
 from app.catalogue.advice import fix
 from app.catalogue.entry import Entry, Wording, cite
 from app.catalogue.failures import own_failure
-from app.report import Action
+from app.catalogue.signs import Sign
+from app.report import Action, Phase
 from parsers.facts import Error, Mark
 from parsers.pattern import Pattern, RegexAnchor
 from parsers.sources import InputError
+
+M = TypeVar("M", bound=BaseModel)
 
 
 class Signature(BaseModel):
@@ -78,15 +81,64 @@ class Signature(BaseModel):
             )
 
 
+class SiteSign(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    cause: str
+    why: str = Field(min_length=1)
+    fix: str = Field(min_length=1)
+    command: str | None = None
+    phase: Phase = ""
+    action: Action | None = None
+    line: str = ""
+    frame: str = ""
+    anywhere: str = ""
+
+    @field_validator("line", "frame", "anywhere")
+    @classmethod
+    def _compiles(cls, pattern: str) -> str:
+        try:
+            return re.compile(pattern).pattern
+        except re.error as error:
+            raise ValueError(f"not a usable regular expression: {error}") from error
+
+    @model_validator(mode="after")
+    def _looks_for_something(self) -> "SiteSign":
+        if not (self.line or self.frame or self.anywhere):
+            raise ValueError("give at least one of line, frame and anywhere")
+        return self
+
+    def as_sign(self) -> Sign:
+        shared = self.model_dump(include={"phase", "action", "line", "frame", "anywhere"})
+        return Sign(shows="", why=self.why.rstrip("."), fix=fix(self.fix, self.command), **shared)
+
+
 @dataclass(frozen=True)
 class Site:
     patterns: tuple[Pattern, ...] = ()
-    entries: tuple[Entry, ...] = ()
+    entries: tuple[Entry, ...] = tuple(ENTRIES)  # The whole catalogue, with the site's signs ahead of its own.
 
 
 def load_signatures(path: Path) -> Site:
-    signatures = list(_signatures(path))
-    return Site(tuple(map(Signature.as_pattern, signatures)), tuple(map(Signature.as_entry, signatures)))
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        document = tomllib.loads(text)
+    except (OSError, UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
+        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
+    for name, tables in document.items():
+        if name not in ("signature", "sign") or not isinstance(tables, list):
+            raise InputError(f"{path}: expected only [[signature]] and [[sign]] tables, not {name}")
+    entries, patterns = {entry.id: entry for entry in ENTRIES}, []
+    for place, signature in _tables(Signature, "signature", document, path, text):
+        if signature.id in entries:
+            raise InputError(f"{place}, id: {signature.id} is used twice")
+        entries[signature.id] = signature.as_entry()
+        patterns.append(signature.as_pattern())
+    for place, sign in reversed(list(_tables(SiteSign, "sign", document, path, text))):
+        if sign.cause not in entries or entries[sign.cause].word is None:
+            raise InputError(f"{place}, cause: {sign.cause} is no cause in the catalogue or in this file")
+        entries[sign.cause] = replace(entries[sign.cause], signs=[sign.as_sign(), *entries[sign.cause].signs])
+    return Site(tuple(patterns), tuple(entries.values()))
 
 
 def _anchor(pattern: str) -> RegexAnchor:
@@ -95,26 +147,14 @@ def _anchor(pattern: str) -> RegexAnchor:
     return RegexAnchor(f"{flags}(?m)" + re.sub(r"(^|[|(]|\(\?:)\^", r"\1", rest))
 
 
-def _signatures(path: Path) -> Iterator[Signature]:
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-        document = tomllib.loads(text)
-    except (OSError, UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
-        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
-    tables = document.pop("signature", [])
-    if document or not isinstance(tables, list):
-        raise InputError(f"{path}: expected only [[signature]] tables, not {next(iter(document), '[signature]')}")
-    starts = [number for number, line in enumerate(text.split("\n"), 1) if re.match(r"\s*\[\[\s*signature", line)]
-    seen = set()
-    for index, table in enumerate(tables):
-        place = f"{path}{f', line {starts[index]}' if index < len(starts) else ''}: signature {index + 1}"
+def _tables(model: type[M], name: str, document: dict[str, Any], path: Path, text: str) -> Iterator[tuple[str, M]]:
+    """Each with its place, for a message."""
+    starts = [number for number, line in enumerate(text.split("\n"), 1) if re.match(rf"\s*\[\[\s*{name}\b", line)]
+    for index, table in enumerate(document.get(name, [])):
+        place = f"{path}{f', line {starts[index]}' if index < len(starts) else ''}: {name} {index + 1}"
         try:
-            signature = Signature.model_validate(table)
+            yield place, model.model_validate(table)
         except ValidationError as error:
             first = error.errors()[0]
-            field = ".".join(map(str, first["loc"]))
-            raise InputError(f"{place}, {field}: {first['msg'].removeprefix('Value error, ')}") from error
-        if signature.id in seen:
-            raise InputError(f"{place}, id: {signature.id} is used twice")
-        seen.add(signature.id)
-        yield signature
+            where = ", ".join([place, *map(str, first["loc"][:1])])
+            raise InputError(f"{where}: {first['msg'].removeprefix('Value error, ')}") from error

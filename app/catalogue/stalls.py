@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from app.analysis import Analysis
-from app.analysis.model import Operation, ProcessState
+from app.analysis.model import Cause, Operation, ProcessState
 from app.analysis.operations import chain_to
 from app.analysis.waits import stack_line
 from app.catalogue.entry import Cite, Comparison, Variant, cite
@@ -11,6 +11,7 @@ from app.catalogue.phrases import Who, at_line, ranks_of, sentences
 from app.job.index import group_by
 from app.job.process import Process
 from app.report import WaitLink
+from app.wording import duration
 from parsers.facts import Wait
 from parsers.frames import call_site, user_frame
 
@@ -60,6 +61,13 @@ def cite_waits(waiters: Sequence[ProcessState], doing: str = "") -> Cite:
         first.highlight,
         len(alike) - 1,
     )
+
+
+def how_sure(cause: Cause, analysis: Analysis) -> str:
+    """For a hang in which nobody times out."""
+    if quiet := analysis.run.ending.quiet:
+        return f"Nothing followed for {duration(quiet)}."
+    return "A log that was merely cut short looks the same." if cause.confidence == "low" else ""
 
 
 def stacks_side_by_side(analysis: Analysis, odd: Sequence[Process]) -> Comparison | None:

@@ -45,6 +45,7 @@ class Verdict(_FromAnyVersion):
     confidence: str
     action: str
     summary: str
+    why: str = ""
 
 
 class Report(_FromAnyVersion):
@@ -79,7 +80,11 @@ class Answer(_FromAnyVersion):
         """Safe in a job's output: it holds the link, but not the delete token."""
         lines = ["The logs are stored, and the analysis is still running."]
         if verdict := self.verdict:
-            lines = [verdict.summary, f"{verdict.cause}, {verdict.confidence} confidence; action: {verdict.action}"]
+            lines = [
+                verdict.summary,
+                *filter(None, [verdict.why]),
+                f"{verdict.cause}, {verdict.confidence} confidence; action: {verdict.action}",
+            ]
         if self.parts and self.parts_received < self.parts:
             lines.append(f"Partial: {self.parts_received} of {self.parts} parts have come.")
         return "\n".join(map(printable, [*lines, self.url]))

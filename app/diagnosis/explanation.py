@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 from app.analysis import Analysis
 from app.analysis.model import Cause, Node
+from app.catalogue.clues import Case
 from app.catalogue.entry import Entry, Wording
+from app.catalogue.signs import apply
 from app.report import Action
 from parsers.facts import Trouble
 
@@ -39,7 +41,12 @@ def explain(analysis: Analysis, entries: Sequence[Entry]) -> Explanation:
     findings: list[Finding] = []
     for cause, entry in _entries_of(analysis, named):
         if entry.word and sum(found.entry is entry for found in findings) < _MOST_OF_AN_ENTRY.get(entry.id, 1):
-            findings.append(Finding(entry, cause, entry.word(cause, analysis)))
+            wording = entry.word(cause, analysis)
+            if cause.role == "cause":
+                apply(entry.signs, Case(cause, analysis), wording)
+            elif cause.role == "consequence":
+                wording.advice = []  # Curing the cause cures it.
+            findings.append(Finding(entry, cause, wording))
     for entry in entries:
         for wording in entry.remark(analysis) if entry.remark else ():
             findings.append(Finding(entry, Cause(Node("lead", entry.id, processes=wording.about), "note"), wording))

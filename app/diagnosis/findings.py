@@ -21,10 +21,11 @@ def reported(finding: Finding, run: Run) -> report.Finding:
         attempt=run.number,
         summary=wording.summary,
         detail=wording.detail,
+        sign=wording.sign,
         why_not_cause="" if cause.role == "cause" else wording.why_not_cause or "It follows from the cause above.",
         remedies=[f"{advice.text} `{advice.command}`" if advice.command else advice.text for advice in wording.advice],
         advice=wording.advice,
-        evidence=[_evidence(cited, run) for cited in wording.evidence],
+        evidence=[evidence_of(cited, run) for cited in wording.evidence],
         comparison=comparison
         and report.Comparison(
             kind=comparison.kind, title=comparison.title, camps=[_camp(v, run) for v in comparison.variants]
@@ -40,11 +41,11 @@ def _camp(variant: Variant, run: Run) -> report.Camp:
         count=len(set(variant.processes)),
         odd=variant.odd,
         frames=list(map(str, variant.frames)),
-        evidence=variant.evidence and _evidence(variant.evidence, run),
+        evidence=variant.evidence and evidence_of(variant.evidence, run),
     )
 
 
-def _evidence(cited: Cite, run: Run) -> report.Evidence:
+def evidence_of(cited: Cite, run: Run) -> report.Evidence:
     """A long line is cut down to the stretch around its highlight."""
     text, (start, end) = cited.line.text, cited.highlight
     while end > start > 0 and text[start - 1].isalnum():

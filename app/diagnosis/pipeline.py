@@ -8,7 +8,6 @@ from functools import cached_property
 from pathlib import Path
 
 from app.analysis import Analysis
-from app.catalogue import ENTRIES
 from app.catalogue.site import Site, load_signatures
 from app.diagnosis.attribution import Attribution
 from app.diagnosis.explanation import explain
@@ -47,7 +46,7 @@ def diagnose(documents: Iterable[Document], intake: Intake, context: Context | N
         parsed = parse(documents, intake, site.patterns)
         job = job_of(parsed.lines, parsed.facts, context.exit_code, context.partial)
         analyses = list(map(Analysis, job.runs))
-        explanations = [explain(analysis, [*ENTRIES, *site.entries]) for analysis in analyses]
+        explanations = [explain(analysis, site.entries) for analysis in analyses]
         return Diagnosis(report_of(explanations, parsed, intake, job), analyses)
 
 

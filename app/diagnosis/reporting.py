@@ -5,12 +5,14 @@ from collections.abc import Sequence
 
 from app import report
 from app.catalogue import catalogue_version
+from app.catalogue.frameworks import FRAMEWORKS, uses
 from app.catalogue.phrases import ranks_of
 from app.catalogue.versions import Versions
 from app.diagnosis.caveats import caveats, clock_notes, launcher_note
 from app.diagnosis.explanation import Explanation
 from app.diagnosis.findings import reported
 from app.diagnosis.lanes import attempt_of
+from app.diagnosis.training import training_of
 from app.job import Job
 from parsers.parse import Parsed
 from parsers.secrets import mask_data
@@ -34,7 +36,9 @@ def report_of(runs: Sequence[Explanation], parsed: Parsed, intake: Intake, job: 
         world_size=run.world.size,
         verdict=_verdict(main, job, intake),
         findings=findings,
+        training=training_of([other.analysis for other in runs[: run.number + 1]]),
         hosts=sorted(run.hosts),
+        frameworks=[name for name in FRAMEWORKS if uses(run, name)],
         versions=Versions(run).stated,
         attempts=list(map(attempt_of, runs)),
         missing_ranks=ranks_of(worker for worker in run.workers if not worker.lines),
@@ -71,6 +75,8 @@ def _verdict(main: Explanation, job: Job, intake: Intake) -> report.Verdict:
         confidence="low" if finding.entry.id == "inconclusive" or job.unordered else finding.cause.confidence,
         action=finding.action,
         summary=finding.wording.summary,
+        why=f"{finding.wording.why}." if finding.wording.why else "",
+        phase=finding.wording.phase,
         detail=finding.wording.detail,
         culprit_ranks=culprits,
         culprit_hosts=list(finding.cause.node.hosts),

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from parsers.facts import Error, Fact, Identity
+from parsers.facts import Error, Fact, Identity, Wait
 
 if TYPE_CHECKING:
     from app.job.run import Run
@@ -18,7 +18,7 @@ def contradictions(run: "Run", previous: "Run | None") -> Iterator[tuple[Error, 
         claims = run.world.roll_call or run.facts.tagged("overfull-store")
         yield from _implied(claims[-1:], tag="world-size-mismatch", is_external=True)
     if len(run.hosts) > 1 and not run.facts.tagged("connected"):
-        choices = run.facts.tagged("private-interface")
+        choices = run.facts.tagged("private-interface") or _on_other_subnets(run)
         yield from _implied(
             choices, tag="network-unreachable", handling="mentioned", threatens="connecting", precision=1
         )
@@ -34,6 +34,14 @@ def contradictions(run: "Run", previous: "Run | None") -> Iterator[tuple[Error, 
                     replace(error, tag="stale-store", scope="set-up", is_external=True, is_echo=False, precision=3),
                     error,
                 )
+
+
+def _on_other_subnets(run: "Run") -> list[Fact]:
+    """Each host's choice, where set-up hangs and their addresses do not even begin alike."""
+    choices = {run.host_of(choice): choice for choice in run.facts.tagged("interface")}
+    networks = {tuple(choice.details["address"].split(".")[:2]) for choice in choices.values()}
+    is_stuck = any(wait.tag == "init" for wait in run.facts(Wait)) or not run.facts.tagged("init")
+    return list(choices.values()) if is_stuck and len(networks) > 1 and all(len(n) == 2 for n in networks) else []
 
 
 def _implied(facts: Sequence[Fact], **fields: Any) -> list[tuple[Error, Fact]]:

@@ -61,13 +61,13 @@ class Coverage:
             for line in reversed(process.lines)
             if line.kind == "script" and line.number and line.speaker.rank is None
         )
-        own = (line for line in said if line.template not in self._ticking and not line.is_indented)
+        own = (line for line in said if line.template not in self.ticking and not line.is_indented)
         last = next((line for line in own if not (line.round and line.round.loop in self._run.work.monitors)), None)
         rounds = process.rounds[-1:]
         return None if last is None or any(last is line or before(last, line) for line in rounds) else last
 
     @cached_property
-    def _ticking(self) -> set[str]:
+    def ticking(self) -> set[str]:
         return self._run.work.is_ticking(self._run.lines)
 
     @cached_property

@@ -16,6 +16,7 @@ _LEAST_STALL = 300
 _PACES_MISSED = 8
 _SECONDS_TO_CLEAR_UP = 60
 _LONGEST_GRACE = 600
+_LONGEST_SET_UP = 3600
 
 
 class Ending:
@@ -134,15 +135,34 @@ class Ending:
         work, last = self._work, self.last_activity
         if (noticed := self._facts.marks("stall")) and not (work.halt and before(noticed[-1].line, work.halt)):
             return noticed[-1].seconds
+        if self.stopped_at and last and last.time is None and (span := self._span_of_the_bars):
+            # Bars leave out what was done before and between them.
+            between = 0.5 if work.training and work.training.restarts else 0.05
+            quiet = self.stopped_at - span[1]
+            return quiet if quiet > _LONGEST_SET_UP + between * (span[1] - span[0]) else None
         if self.stopped_at is None or last is None or last.time is None or (work.halted_at and work.pace is None):
             return None
         quiet = self.stopped_at - last.time
         return quiet if quiet > max(_LEAST_STALL, _PACES_MISSED * (work.pace or 0), 2 * work.longest_pause) else None
 
     @cached_property
+    def _span_of_the_bars(self) -> tuple[float, float] | None:
+        """A bar has no time of day, so this is the last stamp above it, and that plus all that bars counted since."""
+        halt = self._work.halt
+        if halt is None or halt.time is not None or round_of(halt).elapsed is None:
+            return None
+        above = (line for line in self._processes.owners if line.time and line.kind != "system" and before(line, halt))
+        stamp = max(above, key=lambda line: line.position, default=None)
+        if stamp is None or stamp.time is None:
+            return None
+        return stamp.time, stamp.time + sum(phase.seconds_after(stamp) for phase in self._work.phases)
+
+    @cached_property
     def worked_to_the_end(self) -> bool:
         """Times show that the job was still training when it was stopped."""
         work = self._work
+        if self.stopped_at and (span := self._span_of_the_bars):
+            return self.stopped_at - span[1] <= max(_LEAST_STALL, 0.02 * (span[1] - span[0]))
         if self.stopped_at is None or work.halted_at is None or work.pace is None:
             return False
         return self.stopped_at - work.halted_at <= max(_SECONDS_TO_CLEAR_UP, 3 * work.pace, work.longest_pause)

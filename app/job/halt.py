@@ -200,13 +200,17 @@ class Halt:
     def _started_after(self, trouble: Trouble) -> bool:
         """The ranks passed a step of their start-up that it would have kept them from."""
         if trouble.threatens == "connecting":
-            return self._run.has_connected and not before(self._last_sign_of_life, trouble.line)
+            # A barrier that guessed wrong may itself complete.
+            is_guess = trouble.tag == "barrier-device-unknown" and not self._run.work.rounds
+            has_passed = any((wait.sequence or 0) > 1 + is_guess for wait in self._run.facts(Wait))
+            return (has_passed or bool(self._run.work.rounds)) and not before(self._last_sign_of_life, trouble.line)
         if trouble.threatens == "joining" and (trouble.handling != "top-level" or trouble.by != "worker"):
             return self._run.has_met and not before(self._last_sign_of_life, trouble.line)
         is_anonymous = self._run.process_of(trouble).kind != "worker"
         return (
             isinstance(trouble, Error)
             and not trouble.is_external
+            and not any(before(first, trouble.line) for first in self._run.work.rounds[:1])
             and any(before(trouble.line, line) for line in self._milestones[: 1 + is_anonymous] if line)
         )
 

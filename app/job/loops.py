@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import groupby, pairwise
 from statistics import median
 
 from app.job.clock import before, latest
@@ -18,6 +18,11 @@ _BURST_SECONDS = 1
 def round_of(line: Line) -> Round:
     assert line.round is not None
     return line.round
+
+
+def distinct(rounds: Sequence[Line]) -> list[Line]:
+    """The first printing of each, since a bar draws one round many times."""
+    return [next(alike) for _, alike in groupby(rounds, lambda line: round_of(line).count)]
 
 
 @dataclass(eq=False)
@@ -59,6 +64,16 @@ class Phase:
         first, last = self.rounds[0].time, self.rounds[-1].time
         is_at_once = first is not None and last is not None and abs(last - first) <= _BURST_SECONDS
         return is_at_once and not self.loop.is_hinted and not (self.loop.is_noisy and self.voices > 1)
+
+    def seconds_after(self, line: Line) -> int:
+        """What its bars counted from that line on."""
+        seconds = reached = count = 0
+        for each in (each for each in self.own_rounds if each.file == line.file):
+            drawn = round_of(each)
+            reached, count = 0 if 2 * drawn.count < count else reached, drawn.count
+            gained = max((drawn.elapsed or 0) - reached, 0)
+            seconds, reached = seconds + (gained if each.position > line.position else 0), reached + gained
+        return seconds
 
     def ticks_through(self, waits: Sequence[Wait]) -> bool:
         spans = [
@@ -126,6 +141,22 @@ class Work:
             and (other.total == last.total if other.total and last.total else other.loop.label == last.loop.label != "")
         )
         return max([last.count, *same])
+
+    @cached_property
+    def trainings(self) -> list[Phase]:
+        """A job may count its training in several ways at once, as with a bar and a line."""
+        others = (p for p in self.phases if p.loop.gives_step and p.loop.likeness >= 3 and p is not self.training)
+        # A remark that names its step now and then is no count.
+        return (
+            [self.training, *(p for p in others if 2 * len(p.own_rounds) >= len(self.own_rounds) > 1)]
+            if self.training
+            else []
+        )
+
+    @cached_property
+    def advances(self) -> list[Line]:
+        """Where each of those last moved."""
+        return [distinct(phase.own_rounds)[-1] for phase in self.trainings]
 
     @cached_property
     def _pauses(self) -> list[float]:

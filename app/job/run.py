@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
+from app.job.checkpoints import Checkpoints
 from app.job.clock import remove_skew, set_bounds
 from app.job.contradictions import contradictions
 from app.job.coverage import Coverage
@@ -11,8 +12,9 @@ from app.job.ending import Ending
 from app.job.groups import Groups
 from app.job.halt import Halt
 from app.job.identity import identify
-from app.job.index import FactIndex
+from app.job.index import FactIndex, group_by
 from app.job.loops import Work
+from app.job.pacing import Lag, Slowdown, lags, slowdown
 from app.job.places import host_in_path
 from app.job.process import Process, short_host
 from app.job.world import World, world_of
@@ -21,6 +23,7 @@ from parsers.lines import Line
 
 _KERNEL_TOLERANCE = 300  # The times that dmesg works out drift.
 _LONGEST_TIMEOUT = 1800
+_EXCERPT = 600
 
 
 class Run:
@@ -35,6 +38,7 @@ class Run:
         is_partial: bool,
     ) -> None:
         self.number: int = previous.number + 1 if previous else 0
+        self.previous = previous
         self.exit_code = exit_code  # As the sender gives it.
         self.is_partial = is_partial  # More of its logs are still to come.
         self.facts = FactIndex(facts)
@@ -67,6 +71,7 @@ class Run:
         self.groups = Groups(self.workers, self.world.size)
         self.ending = Ending(self.processes, self.facts, self.work, self.world.size)
         self.coverage = Coverage(self)
+        self.checkpoints = Checkpoints(self)
         self.halt = Halt(self)
         for error in self.halt.were_caught():
             error.handling = "caught"
@@ -79,6 +84,11 @@ class Run:
         """The worker that printed it, where that is known."""
         process = self.processes.owners.get(line)
         return process if process and process.kind == "worker" else None
+
+    def line_below(self, line: Line) -> Line | None:
+        """The indented line that goes on with it, such as a frame's source."""
+        below = (each for each in self.processes.owners[line].lines if each.number == (line.number or 0) + 1)
+        return next((each for each in below if each.file == line.file and each.body.startswith("   ")), None)
 
     @cached_property
     def hosts(self) -> dict[str, list[Process]]:
@@ -127,6 +137,20 @@ class Run:
     def has_connected(self) -> bool:
         """A collective has completed."""
         return bool(self.work.rounds) or any((wait.sequence or 0) > 1 for wait in self.facts(Wait))
+
+    @cached_property
+    def slowdown(self) -> Slowdown | None:
+        return slowdown(self)
+
+    @cached_property
+    def lags(self) -> list[Lag]:
+        return lags(self)
+
+    @cached_property
+    def excerpt(self) -> list[Line]:
+        """Enough lines to tell what the job is made of: the first and last of each kind, and a script's only once."""
+        kinds = group_by({line.template or line: line for line in self.lines}.values(), lambda line: line.kind)
+        return [line for alike in kinds for line in dict.fromkeys([*alike[:_EXCERPT], *alike[-_EXCERPT:]])]
 
     @cached_property
     def time_range(self) -> tuple[float, float] | None:

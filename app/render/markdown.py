@@ -24,11 +24,15 @@ def as_markdown(report: Report, url: str | None = None) -> str:
 def _blocks(report: Report, url: str | None) -> Iterator[str]:
     verdict = report.verdict
     yield f"## {_prose(verdict.summary)}"
+    for heading, text, command in phrases.answers(report):
+        yield f"**{heading}:** {_prose(text)}"
+        yield _fenced(printable_lines(command)) if command else ""
     yield _prose(verdict.detail)
     yield _prose(verdict.launcher_note)
     facts = [
         ("Cause", f"`{verdict.cause}`, {verdict.confidence} confidence"),
         *phrases.who(report),
+        *([] if verdict.step is None else [("Last step", f"{verdict.step:,}")]),
         ("Next", phrases.ACTIONS[verdict.action]),
         ("Job", " · ".join(phrases.job_facts(report))),
         *(("Caveat", caveat) for caveat in verdict.caveats),
@@ -40,7 +44,7 @@ def _blocks(report: Report, url: str | None) -> Iterator[str]:
         if attempt.number == verdict.attempt:
             yield _fenced(draw(attempt, SWIMLANE_WIDTH))
     if lead := phrases.lead_finding(report):
-        yield from _finding(lead)
+        yield from _finding(lead, is_lead=True)
     for other in phrases.other_findings(report, "cause"):
         yield from (f"## Another fault: {_prose(other.summary)}", _prose(other.detail), *_finding(other))
     yield _listing("Consequences", [_briefly(other) for other in phrases.other_findings(report, "consequence")])
@@ -48,7 +52,7 @@ def _blocks(report: Report, url: str | None) -> Iterator[str]:
     yield _listing("Input", [_prose(note) for note in phrases.input_notes(report)])
 
 
-def _finding(finding: Finding) -> Iterator[str]:
+def _finding(finding: Finding, is_lead: bool = False) -> Iterator[str]:
     if comparison := finding.comparison:
         camps = [
             f"**{phrases.camp_members(camp) or 'none'}**{' (the odd one out)' * camp.odd}: {_prose(camp.label)}"
@@ -60,9 +64,9 @@ def _finding(finding: Finding) -> Iterator[str]:
     if finding.evidence:
         yield "### Evidence"
         yield from map(_evidence, finding.evidence)
-    for number, advice in enumerate(phrases.advice_of(finding), 1):
+    for number, advice in enumerate(phrases.advice_of(finding)[is_lead:], 1):
         if number == 1:
-            yield "### What to do"
+            yield "### What else to do" if is_lead else "### What to do"
         yield f"{number}. {_prose(advice.text)}"
         if advice.command:
             yield _fenced(printable_lines(advice.command), indent=" " * len(f"{number}. "))

@@ -1,8 +1,11 @@
 """The words that the terminal, Markdown and the page have in common."""
 
+from typing import NamedTuple
+
 from app.report import (
     Action,
     Advice,
+    AdviceKind,
     Camp,
     Confidence,
     Evidence,
@@ -10,10 +13,11 @@ from app.report import (
     Moment,
     Report,
     Role,
+    Training,
     Verdict,
     WaitLink,
 )
-from app.wording import counted, listed, name_ranks, rank_ranges, sentence
+from app.wording import code, counted, duration, listed, name_ranks, rank_ranges, sentence
 
 ACTIONS: dict[Action, str] = {
     "fix-code": "fix the code",
@@ -28,6 +32,10 @@ CONFIDENCES: dict[Confidence, str] = {
     "medium": "The logs point to it, but part of it is inferred.",
     "low": "The best reading of little evidence.",
 }
+_KINDS_OF_ADVICE: dict[AdviceKind, str] = {"fix": "Fix", "workaround": "Try", "learn": "Find out"}
+_UNSAFE = {"unfinished": "nothing shows that its save ended", "after-nan": "it was saved after the loss went NaN"}
+_ON_THE_WAY = ("slow-rank", "slowed-down", "loss-nan")
+_AFTER_THE_WORK = ("healthy", "exit-hang")
 
 
 def tone(verdict: Verdict) -> str:
@@ -49,21 +57,68 @@ def job_facts(report: Report) -> list[str]:
     facts = [
         " on ".join(filter(None, [ranks, hosts])),
         counted(len(report.attempts), "attempt") if len(report.attempts) > 1 else "",
+        *report.frameworks,
         *(f"{name} {version}" for name, version in report.versions.items()),
         f"{counted(len(report.files), 'file')}, {file_size(sum(file.bytes for file in report.files))}",
     ]
     return list(filter(None, facts))
 
 
+class Answer(NamedTuple):
+    heading: str
+    text: str
+    command: str | None = None
+
+
+def answers(report: Report) -> list[Answer]:
+    """What every form of the report says right after what happened: why, the fix, and where to resume."""
+    verdict, lead = report.verdict, lead_finding(report)
+    first = next(iter(advice_of(lead)), None) if lead else None
+    earlier = (
+        f"{found.summary}."
+        for found in report.findings[1:]
+        if found.id in _ON_THE_WAY and found.attempt == verdict.attempt
+    )
+    found = [
+        Answer("Why", verdict.why),
+        Answer(_KINDS_OF_ADVICE[first.kind], first.text, first.command) if first else Answer("", ""),
+        Answer("Checkpoint" if verdict.cause in _AFTER_THE_WORK else "Resume", _where_to_resume(report)),
+        Answer("Also", " ".join(summary for summary in earlier if summary != verdict.why)),
+    ]
+    return [answer for answer in found if answer.text]
+
+
+def _where_to_resume(report: Report) -> str:
+    training, is_done = report.training, report.verdict.cause in _AFTER_THE_WORK
+    if training is None:
+        return ""
+    unsafe = ""
+    if training.unsafe_reason:
+        unsafe = f" Do not use {code(training.unsafe_checkpoint or '')}: {_UNSAFE[training.unsafe_reason]}."
+    if training.checkpoint:
+        step = training.checkpoint_step
+        of_step = "" if step is None or f"step {step}" in training.checkpoint else f", of step {step:,}"
+        return f"{'' if is_done else 'From '}{code(training.checkpoint)}{of_step}.{_loss(training)}{unsafe}"
+    if unsafe:
+        return f"The logs show no sound checkpoint.{unsafe}"
+    return "" if is_done or report.verdict.step is None else "The logs show no checkpoint."
+
+
+def _loss(training: Training) -> str:
+    hours = training.lost_gpu_hours or 0
+    cost = f", or {hours:,.{1 if hours < 100 else 0}f} GPU-hours" if hours >= 0.1 else ""
+    return f" That loses {duration(training.lost_seconds)}{cost}." if training.lost_seconds else ""
+
+
 def who(report: Report) -> list[tuple[str, str]]:
     """Those whom the verdict points at, as (heading, names)."""
     verdict = report.verdict
-    answers = [
+    named = [
         ("Culprit", verdict.culprit_ranks and _ranks_with_place(report, verdict.culprit_ranks)),
         ("Suspect", verdict.suspect_ranks and _ranks_with_place(report, verdict.suspect_ranks)),
         ("Faulty host", listed(verdict.culprit_hosts)),
     ]
-    return [(heading, names) for heading, names in answers if names]
+    return [(heading, names) for heading, names in named if names]
 
 
 def _ranks_with_place(report: Report, ranks: list[int]) -> str:

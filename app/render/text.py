@@ -10,7 +10,7 @@ from typing import TextIO
 from app.render import phrases
 from app.render.quoting import highlighted_pieces, printable, printable_lines
 from app.render.swimlane.characters import draw
-from app.report import Evidence, Finding, Report
+from app.report import Advice, Evidence, Finding, Report
 
 DEFAULT_WIDTH = 100
 MOST_FRAMES = 3
@@ -56,7 +56,7 @@ class _Writer:
         sections = [
             ("", self.verdict()),
             ("Ranks", self.swimlane()),
-            *(self.finding_sections(lead) if lead else []),
+            *(self.finding_sections(lead, is_lead=True) if lead else []),
             *(section for other in phrases.other_findings(self.report, "cause") for section in self.also(other)),
             ("Consequences", self.briefly(phrases.other_findings(self.report, "consequence"))),
             ("Notes", self.briefly(phrases.other_findings(self.report, "note"))),
@@ -87,10 +87,15 @@ class _Writer:
         verdict = self.report.verdict
         # Not wrapped, so that a script can take the first line.
         yield self.paint(printable(verdict.summary), phrases.tone(verdict))
-        yield from self.wrap(verdict.detail)
-        yield from self.wrap(verdict.launcher_note)
+        for heading, text, command in phrases.answers(self.report):
+            yield from self.wrap(text, f"  {heading:<13}")
+            yield from (
+                " " * 17 + self.paint(line, "command") for line in (printable_lines(command) if command else ())
+            )
         yield ""
+        yield from self.wrap(f"{verdict.detail} {verdict.launcher_note}".strip(), "  ")
         facts = [("Cause", f"{verdict.cause}, {verdict.confidence} confidence"), *phrases.who(self.report)]
+        facts += [] if verdict.step is None else [("Last step", f"{verdict.step:,}")]
         facts += [("Next", phrases.ACTIONS[verdict.action]), *(("Caveat", caveat) for caveat in verdict.caveats)]
         for heading, value in facts:
             yield from self.wrap(value, f"  {heading:<13}")
@@ -102,12 +107,12 @@ class _Writer:
             if attempt.number == self.report.verdict.attempt:
                 yield from draw(attempt, self.width - 2, self.paint)
 
-    def finding_sections(self, finding: Finding) -> list[tuple[str, Iterator[str]]]:
+    def finding_sections(self, finding: Finding, is_lead: bool = False) -> list[tuple[str, Iterator[str]]]:
         return [
             (finding.comparison.title if finding.comparison else "", self.camps(finding)),
             ("Who waits for whom", (x for link in finding.wait_chain for x in self.wrap(phrases.wait_sentence(link)))),
             ("Evidence", (line for evidence in finding.evidence for line in self.evidence(evidence))),
-            ("What to do", self.advice(finding)),
+            ("What else to do" if is_lead else "What to do", self.advice(phrases.advice_of(finding)[is_lead:])),
         ]
 
     def also(self, finding: Finding) -> list[tuple[str, Iterator[str]]]:
@@ -130,8 +135,8 @@ class _Writer:
         )
         yield "  " + "".join(quoted)
 
-    def advice(self, finding: Finding) -> Iterator[str]:
-        for number, advice in enumerate(phrases.advice_of(finding), 1):
+    def advice(self, steps: list[Advice]) -> Iterator[str]:
+        for number, advice in enumerate(steps, 1):
             yield from self.wrap(advice.text, f"{number}. ")
             if advice.command:
                 yield from (f"     {self.paint(line, 'command')}" for line in printable_lines(advice.command))

@@ -10,6 +10,7 @@ from parsers.learning.loops import find_loops
 from parsers.learning.losses import lost_metrics
 from parsers.learning.prefixes import learn_prefix
 from parsers.learning.roll_calls import roll_calls
+from parsers.learning.saves import saves
 from parsers.learning.templates import tabulate
 from parsers.lines import Line
 
@@ -21,4 +22,4 @@ def learn(lines: Sequence[Line], facts: Sequence[Fact]) -> list[Fact]:
     prefix = learn_prefix(tables, lines, facts)
     facts = [*facts, *roll_calls(tables, facts, prefix)]
     find_loops(tables, {fact.line for fact in facts if isinstance(fact, Identity)}, prefix)
-    return sorted([*facts, *lost_metrics(lines)], key=attrgetter("line.position"))
+    return sorted([*facts, *lost_metrics(lines), *saves(lines)], key=attrgetter("line.position"))

@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import reduce
 from itertools import pairwise
 
 from parsers.learning import hints
@@ -12,8 +13,9 @@ from parsers.lines import Line, Loop, Round
 
 _BAR = re.compile(
     r"(?:\d+%\|[^|]*\| *(?P<count>\d{1,12})/(?P<total>\d{1,12})|(?<![\w./])(?P<open_count>\d{1,12}) ?[a-z]+)"
-    r" \[\d+:\d\d[^,\]]*, [^,\]]*(?P<postfix>[^\]]*)"
-    r"|[━╸╺][━╸╺ ]* (?P<rich_count>\d{1,12})/(?P<rich_total>\d{1,12}) \d+:\d\d.{0,40}?it/s(?P<rich_postfix>.*)"
+    r" \[(?P<elapsed>(?:\d{1,4}:)?\d{1,2}:\d\d)[^,\]]*, [^,\]]*(?P<postfix>[^\]]*)"
+    r"|[━╸╺][━╸╺ ]* (?P<rich_count>\d{1,12})/(?P<rich_total>\d{1,12})"
+    r" (?P<rich_elapsed>(?:\d{1,4}:)?\d{1,2}:\d\d).{0,40}?it/s(?P<rich_postfix>.*)"
 )
 _DECIMAL = re.compile(r"\d\.\d|\bnan\b")
 _LAST_EPOCH = re.compile(r"\b(\d+) ?/ ?\1\b(?![-/])")
@@ -38,8 +40,13 @@ def read_bars(lines: Sequence[Line]) -> list[Line]:
             is_last = total == str(count) and (
                 not loop.is_nested or bool(_LAST_EPOCH.search(line.body, 0, match.start()))
             )
-            line.round = Round(loop, count, is_last, int(total) if total else None) if count else None
+            elapsed = _seconds(match["elapsed"] or match["rich_elapsed"])
+            line.round = Round(loop, count, is_last, int(total) if total else None, elapsed) if count else None
     return others
+
+
+def _seconds(clock: str) -> int:
+    return reduce(lambda total, part: 60 * total + int(part), clock.split(":"), 0)
 
 
 def _loop(

@@ -22,3 +22,8 @@ CHORE = re.compile(
 MONITOR = re.compile(r"heartbeat|monitor|watchdog|uptime|alive|waiting|\butil|gpustat|\btemp|\bpower|\brss\b|\bcpu\b")
 SCHEDULE = re.compile(r"lr|rate|momentum|wd|decay|warmup")
 PROCESS = re.compile(r"rank|worker|proc|task|gpu|replica|peer|member|device")
+DURATION = re.compile(r"time$|^(?:time|t|dt)(?:[_/]|$)|^data$|latency|duration")
+RUNNING_TOTAL = re.compile(r"^(?:eta|elapsed|uptime|remaining|wall|left|ts)$|(?:total|train|elapsed|wall|run)[_ ]?time")
+WAITING = re.compile(
+    r"(?<!data.)(?<!loader.)(?<!io.)wait(?!.(?:data|io))|comm(?!p)|reduce|gather|sync|barrier|idle|nccl|bubble"
+)

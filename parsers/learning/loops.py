@@ -7,6 +7,7 @@ from itertools import accumulate, pairwise
 
 from parsers.learning import hints
 from parsers.learning.templates import Column, Table, by_voice
+from parsers.learning.timings import timings_in
 from parsers.lines import Line, Loop, Round
 
 _VOICES_JUDGED = 8
@@ -175,12 +176,13 @@ def _turns(values: Sequence[float]) -> int:
 def _mark_rounds(loop: Loop, column: Column, others: Sequence[Column]) -> None:
     outer = [other for other in others if other.index < column.index]
     loop.is_nested |= bool(outer)
+    timings = timings_in(column.table)
     for row, (line, count) in enumerate(zip(column.table.lines, column.integers or (), strict=True)):
         total = _total(column, row)
         is_last = count == total and all(
             other.integers and other.integers[row] == _total(other, row) for other in outer
         )
-        line.round = Round(loop, count, is_last, total)
+        line.round = Round(loop, count, is_last, total, timings=timings[row])
 
 
 def _total(column: Column, row: int) -> int | None:

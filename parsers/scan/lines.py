@@ -15,11 +15,12 @@ from parsers.stamps import parse_stamp, stamp_text
 POSITIONS_PER_RECORD = 8
 
 _TEXT = pl.col("text")
-_BAR_END = r"(?:it/s|s/it)(?:,[^\]]*)?\]"
+_BAR_END = r"(?:[a-zB]/s|s/[a-z]{2,9})(?:,[^\]]*)?\]"
 _GLUE = [
     (r"[^\s:>\]]|\]", r"\[(?:rank|default)\d+\]:"),
     (rf"[\d.]|[a-z]{{2}}|{_BAR_END}", r"\[(?:rank|Rank|RANK):? \d+\] "),
     (rf"[^\s:>\]\)]|{_BAR_END}", r"\[[EWF](?:\d{3,4} [\d:.]+)? \w+\.[ch]pp:\d+\]"),
+    (r"[a-z] [a-z]{2,20}: |/[nN]\] |\(Pdb\) ", r"\[rank\d+\]:\[[EWF]"),  # After a prompt.
     (_BAR_END, r"[^\s\]]"),
 ]
 _CONTROLS = bytes([*range(9), 11, 12, *range(14, 32), 127])

@@ -90,7 +90,10 @@ def test_the_end_of_a_part_is_not_the_end_of_the_job(log):
 
 @pytest.mark.parametrize(
     "reports",
-    [[f"seen {count} tokens" for count in range(40)], ["Starting epoch 1/9", " 1%|  | 7/900 [24:51<99:00, 209.9s/it]"]],
+    [
+        [f"seen {count} tokens" for count in range(40)],
+        ["Starting epoch 1/9", " 17%|  | 157/900 [9:08:51<43:19:00, 209.9s/it]"],
+    ],
 )
 def test_progress_without_times_is_no_silence(reports):
     limit = "slurmstepd: error: *** JOB 7 ON node-a CANCELLED AT 2026-03-14T18:00:00 DUE TO TIME LIMIT ***"

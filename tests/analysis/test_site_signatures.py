@@ -4,6 +4,7 @@ import pytest
 
 from app.catalogue.site import load_signatures
 from parsers.sources import InputError
+from tests.support.hangs import absent, said
 from tests.support.jobs import lines, report_of, steps, traceback
 
 LUSTRE = """
@@ -64,3 +65,34 @@ def test_one_that_the_job_outlived_is_no_cause_and_a_note_is_always_shown(signat
 def test_a_mistake_is_reported_with_its_place(signatures, text, message):
     with pytest.raises(InputError, match=f"site.toml.*{message}"):
         load_signatures(signatures(text))
+
+
+SIGN = """
+[[sign]]
+cause = "rank-absent"
+line = 'asking (?P<server>\\S+) for features'
+why = "{Who} {was} waiting for `{server}`"
+fix = "Use the replica."
+command = "ping {server}"
+phase = "loading"
+"""
+
+
+def test_a_sites_sign_comes_before_the_catalogues(signatures):
+    report = report_of(absent(said(2, "loading data: asking fs1;id for features")), signatures=signatures(SIGN))
+    assert (report.verdict.why, report.verdict.phase) == ("Rank 2 was waiting for `fs1;id`.", "loading")
+    assert report.findings[0].remedies == ["Use the replica. `ping 'fs1;id'`"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("rank-absent", "rank-abroad", "line 2: sign 1, cause: rank-abroad is no cause"),
+        ("(?P<server>", "((", "sign 1, line: not a usable regular expression"),
+        ("line =", "# line =", "sign 1: give at least one of"),
+        ("loading", "resting", "sign 1, phase"),
+    ],
+)
+def test_a_mistake_in_a_sign_is_named(signatures, old, new, message):
+    with pytest.raises(InputError, match=message):
+        load_signatures(signatures(SIGN.replace(old, new)))

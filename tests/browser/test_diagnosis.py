@@ -97,9 +97,9 @@ def test_the_table_selects_a_lane(hang, open_page):
 
 def test_commands_and_markdown_are_copied_also_without_the_clipboard_api(hang, server, open_page):
     page = drawn(open_page(hang))
-    page.locator("#advice [data-copy]").first.click()
-    expect(page.locator("#advice").get_by_text("Copied")).to_be_visible()
-    assert clipboard(page) == page.locator("#advice pre").first.text_content()
+    page.locator("#verdict [data-copy]").first.click()
+    expect(page.locator("#verdict").get_by_text("Copied")).to_be_visible()
+    assert clipboard(page) == page.locator("#verdict pre").first.text_content()
     page.evaluate("navigator.clipboard.writeText = undefined")
     page.get_by_role("button", name="Copy as Markdown").click()
     expect(page.locator(".actions").get_by_text("Copied")).to_be_visible()

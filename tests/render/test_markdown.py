@@ -19,7 +19,7 @@ def test_it_holds_the_verdict_the_link_the_lanes_and_the_evidence():
     markdown = as_markdown(hung_job(), "https://ranklane.test/d/abc")
     assert markdown.startswith("## Rank 37 never reached all_reduce #3297\n")
     assert "(https://ranklane.test/d/abc)" in markdown
-    lanes, evidence, command = (token.content for token in PARSER.parse(markdown) if token.type == "fence")
+    command, lanes, evidence = (token.content for token in PARSER.parse(markdown) if token.type == "fence")
     assert "ranks 0–36, 38–63" in lanes
     assert "SeqNum=3297" in evidence
     assert command == "ranklane run -- torchrun\n"

@@ -25,10 +25,10 @@ def plain_environment(monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
 
 
-def test_the_verdict_comes_first_then_the_lanes_evidence_and_advice():
+def test_the_verdict_and_its_fix_come_first_then_the_lanes_and_evidence():
     text = as_text(hung_job())
     assert text.startswith("Rank 37 never reached all_reduce #3297\n")
-    parts = ["rank 37 on gpu-0004, GPU 5", "ranks 0–36, 38–63 |", "job.log:7", "ranklane run --", "only waiting"]
+    parts = ["ranklane run --", "rank 37 on gpu-0004, GPU 5", "ranks 0–36, 38–63 |", "job.log:7", "only waiting"]
     assert sorted(parts, key=text.index) == parts
 
 

@@ -1,15 +1,32 @@
 from app.analysis import Analysis
 from app.analysis.model import Cause, Divergence, ProcessState, Proof
-from app.catalogue.advice import fix, learn
+from app.catalogue.advice import catch_the_stacks, check_each_call, fix
+from app.catalogue.clues import Clues
+from app.catalogue.desync.busy import WHEREABOUTS
+from app.catalogue.desync.paths import MISMATCHES
 from app.catalogue.entry import Comparison, Variant, Wording, cite, cite_any, cite_unique, cite_variants, entry
+from app.catalogue.frameworks import uses
 from app.catalogue.phrases import Who, at_line, everyone_or_who, one_or_many, sentences, who
+from app.catalogue.signs import provided
 from app.catalogue.stalls import cite_waits, stacks_side_by_side, wait_chain
 from app.report import Advice
 from app.wording import sentence
 from parsers.facts import Wait
 
+_BY_STACKS = ("call-sites", "rank-0-only", "threads")
 
-@entry("collective-mismatch", "Ranks ran different collectives", "desync", "fix-code")
+
+def _is_blamed(clues: Clues) -> bool:
+    return bool(clues.case.cause.culprits) and clues.is_alone
+
+
+@entry(
+    "collective-mismatch",
+    "Ranks ran different collectives",
+    "desync",
+    "fix-code",
+    signs=[*MISMATCHES, *provided(_is_blamed, WHEREABOUTS)],
+)
 def collective_mismatch(cause: Cause, analysis: Analysis) -> Wording:
     """Ranks ran different collectives, shapes or types at the same point, or wait for each other in a cycle.
 
@@ -24,7 +41,7 @@ def collective_mismatch(cause: Cause, analysis: Analysis) -> Wording:
 
 
 def _ran(wait: Wait, divergence: Divergence) -> str:
-    if divergence.basis == "call-sites":
+    if divergence.basis in _BY_STACKS:
         return f"{wait.operation or 'a wait'}{at_line(wait)}"
     leaders = [variant[0].wait for variant in divergence.variants]
     same_name = sum(leader.operation == wait.operation for leader in leaders) > 1
@@ -46,23 +63,23 @@ def _diverged(cause: Cause, analysis: Analysis, divergence: Divergence) -> Wordi
         if outnumbered
         else "No side is a clear majority, so the logs do not say which one strayed."
     )
-    unheard = odd and len(divergence.variants) == 1
+    unheard = odd and len(divergence.variants) == 1 and divergence.basis == "check"
     return Wording(
         summary=_who_ran_what(divergence),
         detail=sentences(
             f"Its peers agree in naming {who(divergence.odd)}, whose own report is missing." if unheard else None,
             _BASES[divergence.basis],
-            None if odd else undecided,
+            None if odd or divergence.basis == "threads" else undecided,
         ),
         evidence=evidence,
-        advice=_advice(divergence),
+        advice=_advice(analysis, divergence),
         comparison=stacks_side_by_side(analysis, divergence.odd) or Comparison("operations", "Who ran what", variants),
         signature=" ".join(sorted({waiters[0].wait.operation for waiters in divergence.variants})),
     )
 
 
 def _verb(divergence: Divergence) -> str:
-    return "waited in" if divergence.basis == "call-sites" else "ran"
+    return "waited in" if divergence.basis in _BY_STACKS else "ran"
 
 
 def _who_ran_what(divergence: Divergence) -> str:
@@ -70,6 +87,10 @@ def _who_ran_what(divergence: Divergence) -> str:
         return f"{who([waiter.process for waiter in waiters])} {_verb(divergence)} {_ran(waiters[0].wait, divergence)}"
 
     variants, odd = divergence.variants, set(divergence.odd)
+    if divergence.basis == "threads":
+        return f"{sentence(clause(variants[0]))} while a second thread waited in {variants[1][0].wait.operation}"
+    if len(variants) == 1 and divergence.basis == "rank-0-only":
+        return f"{sentence(clause(variants[0]))}, which no other rank calls"
     if len(variants) == 1:
         other = Who(divergence.named) if divergence.named else "Another rank"
         return f"{other} ran something else while {clause(variants[0])}"
@@ -96,36 +117,36 @@ _BASES = {
     ),
     "operations": "They are the same call by number, and collectives pair up by order alone, so neither could finish.",
     "numbers": "They timed out under different numbers in one group, so their sequences of calls had already parted.",
-    "call-sites": "The ranks gave up at different places in the code, so they were probably in different collectives.",
+    "rank-0-only": "",
+    "threads": "Stacks do not show groups, so this holds only if both threads use the same one.",
+    "call-sites": "The ranks stood at different places in the code, so they were probably in different collectives.",
 }
-_SAME_BATCHES = fix(
-    "Give every rank the same number of batches, with one dataset and a `DistributedSampler`, or use `Join`."
-)
 _SAME_BARRIERS = fix(
-    "Every rank must call a barrier the same number of times. "
-    "Put work that only rank 0 does before a barrier that all ranks call."
-)
-_CHECK_EACH_CALL = learn(
-    "Have PyTorch stop at the first call that differs. It is slow.", "export TORCH_DISTRIBUTED_DEBUG=DETAIL"
+    "Have every rank call a barrier the same number of times. "
+    "Work that only rank 0 does goes before a barrier that all ranks call."
 )
 
 
-def _advice(divergence: Divergence | None = None) -> list[Advice]:
-    variants, basis = (divergence.variants, divergence.basis) if divergence else ([], None)
-    operations = {waiters[0].wait.operation for waiters in variants}
+def _advice(analysis: Analysis, divergence: Divergence | None = None) -> list[Advice]:
+    """Where no sign says which branch it was."""
+    waits = [waiters[0].wait for waiters in divergence.variants] if divergence else []
     odd = who(divergence.odd) if divergence and divergence.odd else "one side"
-    at_a_barrier = bool(operations & {"barrier", "monitored_barrier"})
-    advice = []
-    if at_a_barrier:
-        alone = f"If {odd} validates or saves alone, call `model.module` there: DDP's forward pass broadcasts buffers."
-        advice.append(fix(f"{alone} More barriers do not help."))
-    if len(operations) == 1 and len(variants) > 1 and basis != "call-sites":
-        shape = f"Find why the tensor has another shape or type on {odd}."
-        advice.append(fix(f"{shape} Pad it to a fixed size, or use `all_gather_object`."))
-    branch = f"Look for a branch that only {odd} took: a skipped batch, a timed checkpoint, early stopping."
-    advice += [fix(f"{branch} Take such a decision once, and broadcast it."), _SAME_BATCHES]
-    advice += [_SAME_BARRIERS] if at_a_barrier else []
-    return advice if basis == "check" else [*advice, _CHECK_EACH_CALL]
+    strays = [w[0].wait for w in divergence.variants if w[0].process in divergence.odd] if divergence else []
+    at_a_barrier = any(wait.is_barrier for wait in waits)
+    by_size = len(waits) > 1 and len({wait.operation for wait in waits}) == 1 and all(wait.size for wait in waits)
+    place = next(filter(None, map(at_line, strays or waits)), "")
+    together = fix(
+        f"Find the branch that took {odd} to another call than the rest{place}, "
+        "and take that decision once for all ranks, by a broadcast or an all-reduce."
+    )
+    advice = [together, *([_SAME_BARRIERS] if at_a_barrier else [])]
+    if by_size and not at_a_barrier and not uses(analysis.run, "ZeRO-3", "FSDP"):
+        pad = ", by padding it or with `all_gather_object`" if "gather" in waits[0].operation else ""
+        advice.insert(0, fix(f"Give the tensor{place} the same shape and type on {odd} as on the rest{pad}."))
+    elif not place:
+        outcomes = f"The line at which {odd} stands apart from the rest is in the branch that it alone took."
+        advice.insert(0, catch_the_stacks(outcomes))
+    return advice if divergence and divergence.basis == "check" else [*advice, *check_each_call(analysis.run)]
 
 
 def _sizes_differ(cause: Cause, analysis: Analysis) -> Wording:
@@ -135,7 +156,7 @@ def _sizes_differ(cause: Cause, analysis: Analysis) -> Wording:
         detail="They were not in the same collective, or their tensors differ. "
         "The rank that noticed need not be the one that strayed.",
         evidence=[cite(cause.node.facts), *cite_unique(analysis.run.coverage.strays)],
-        advice=_advice(),
+        advice=_advice(analysis),
     )
 
 

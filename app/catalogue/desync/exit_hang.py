@@ -1,7 +1,9 @@
 from app.analysis import Analysis
 from app.analysis.model import Cause
-from app.catalogue.advice import catch_the_stacks, fix
+from app.catalogue.advice import WHO_STANDS_APART, catch_the_stacks, fix
+from app.catalogue.desync.busy import WAITS, WHEREABOUTS
 from app.catalogue.entry import Wording, cite, cite_any, entry
+from app.catalogue.signs import Sign
 from app.catalogue.stalls import stacks_side_by_side
 
 _AFTER_TRAINING = "Training finished, but the job did not exit", "The work was done, so its results are probably sound."
@@ -9,9 +11,53 @@ _AT_THE_EXIT_BARRIER = (
     "One node's workers finished, and another node's did not",
     "torchrun waits five minutes for the other nodes before it gives up.",
 )
+SIGNS = [
+    Sign(
+        shows="`destroy_process_group` blocks, in a job that captured CUDA graphs",
+        frame=r":destroy_process_group$",
+        given=r"(?i)cuda.?graph|reduce-overhead|graph capture|captur\w+ .{0,30}graph",
+        phase="exiting",
+        why="{Who} {was} in `destroy_process_group`, which blocks while CUDA graphs that captured collectives exist",
+        fix=fix(
+            "Release the CUDA graphs before `destroy_process_group`. A last barrier does not help.",
+            "graph.reset(); del graph; torch.cuda.synchronize()",
+        ),
+    ),
+    *(
+        Sign(
+            shows=shows,
+            frame=frame,
+            anywhere=anywhere,
+            phase="exiting",
+            why="DeepSpeed's exit handler writes its Triton cache under a file lock, which can hang on NFS",
+            fix=fix("Keep that cache on the node's own disk.", "export TRITON_CACHE_DIR=/tmp/triton"),
+            action="fix-config",
+        )
+        for shows, frame, anywhere in (
+            ("A stack in DeepSpeed's exit handler", r"deepspeed/.*triton/matmul_ext", ""),
+            ("DeepSpeed warns that its Triton cache is on NFS", "", r"DeepSpeed Triton autotune.{0,300}NFS"),
+        )
+    ),
+    *WAITS,
+    Sign(
+        shows="The interpreter waits for a thread or a child",
+        frame=r"threading\.py:_shutdown|multiprocessing/util\.py:_exit_function",
+        phase="exiting",
+        why="{Who} {was} waiting on its way out for a thread or a child process that never ends",
+        fix=fix("Stop that thread or child before the script ends, or make it a daemon."),
+    ),
+    Sign(
+        shows="Other work was begun after training",
+        when=lambda clues: clues.phase not in ("", "exiting", "training"),
+        why="{Who} {was} {doing} after training{at}, and did not come back from that",
+        fix=catch_the_stacks(WHO_STANDS_APART),
+        action="collect-evidence",
+    ),
+    *WHEREABOUTS[:1],
+]
 
 
-@entry("exit-hang", "The job hung on its way out", "desync", "fix-code")
+@entry("exit-hang", "The job hung on its way out", "desync", "fix-code", signs=SIGNS)
 def exit_hang(cause: Cause, analysis: Analysis) -> Wording:
     """Training finished, and then the job did not exit.
 

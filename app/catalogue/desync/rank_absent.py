@@ -4,26 +4,39 @@ from app.analysis import Analysis
 from app.analysis.model import Cause, ProcessState
 from app.analysis.operations import chain_to
 from app.analysis.waits import stack_line
-from app.catalogue.advice import catch_the_stacks, fix, kernel_log, learn, workaround
+from app.catalogue.advice import catch_the_stacks, kernel_log, learn, workaround
+from app.catalogue.clues import Case, Clues
+from app.catalogue.desync.busy import WAITS, WHEREABOUTS, WORK, longer_timeout
+from app.catalogue.desync.paths import LONE_WAITER
 from app.catalogue.entry import Cite, Wording, cite, cite_any, entry
-from app.catalogue.phrases import Who, code, for_how_long, hosts_of, on_hosts, one_or_many, ranks_of, sentences, who
+from app.catalogue.phrases import Who, for_how_long, hosts_of, on_hosts, one_or_many, sentences, who
+from app.catalogue.signs import provided
 from app.catalogue.stalls import cite_waits, group_name, nearest_operation, stacks_side_by_side, wait_chain
 from app.job.process import Process
-from app.job.run import Run
 from app.report import Advice
-from app.wording import listed, sentence, shortened
+from app.wording import listed, sentence
 from parsers.facts import Position, Stack, Wait
 from parsers.frames import call_site, user_frame
 from parsers.lines import Line
+
+
+def _stopped_on_the_gpu(clues: Clues) -> bool:
+    states = clues.case.analysis.states.of
+    return any(_is_on_the_gpu(states[process]) for process in clues.trail.processes[:1])
+
 
 _NAMED_BY = {
     "desync-report": "is named by the desync report as never having joined",
     "monitored-barrier": "is named by the monitored barrier",
     "unpublished-id": "never published the communicator's id, although the store was up",
 }
+SIGNS = [
+    *LONE_WAITER,
+    *provided(lambda clues: not _stopped_on_the_gpu(clues), [*WAITS, *WORK, *WHEREABOUTS]),
+]
 
 
-@entry("rank-absent", "A rank never reached a collective", "desync", "fix-code")
+@entry("rank-absent", "A rank never reached a collective", "desync", "fix-code", signs=SIGNS)
 def rank_absent(cause: Cause, analysis: Analysis) -> Wording:
     """A rank that was still alive never reached a collective that the others waited in.
 
@@ -49,9 +62,10 @@ def rank_absent(cause: Cause, analysis: Analysis) -> Wording:
         summary=f"{Who(absent)} stopped running {what} on the GPU"
         if stuck
         else f"{Who(absent)} never reached {what}{where}",
-        detail=sentences(_victims(analysis, absent, len(chain) > 1), _state(analysis, absent[0], lags)),
+        detail=sentences(_victims(analysis, absent, len(chain) > 1), _state(absent[0], lags)),
         evidence=evidence,
         advice=_advice(analysis, absent, stuck is not None),
+        in_any_case=longer_timeout(Case(cause, analysis)),
         comparison=stacks_side_by_side(analysis, absent),
         wait_chain=wait_chain(analysis, chain),
         signature=f"{nearest.first.signature} {nearest.first.description} {call_site(nearest.first.frames)}"
@@ -103,23 +117,11 @@ def _victims(analysis: Analysis, absent: Sequence[Process], indirectly: bool) ->
     return f"{sentence(others)} {waited}{outcome}{', some of them by waiting for each other' * indirectly}."
 
 
-def _state(analysis: Analysis, first: Process, lags: Sequence[ProcessState]) -> str:
-    stack = analysis.states.stacks.get(first)
-    if stack and (frame := user_frame(stack.frames)):
-        return f"{sentence(first.name)} was in `{frame}`."
-    line = analysis.run.coverage.last_line(first)
-    said = f" It last printed {code(shortened(line.body))}." if line else ""
-    if not line and (line := _unprefixed_last_line(analysis.run, first)):
-        said = f" The last line with no rank, which is usually rank 0's, is {code(shortened(line.body))}."
+def _state(first: Process, lags: Sequence[ProcessState]) -> str:
     if lags:
-        return f"{sentence(lags[0].process.name)} {_lag(lags[0])}.{said}"
+        return "" if isinstance(lags[0].fact, Stack) else f"{sentence(lags[0].process.name)} {_lag(lags[0])}."
     alive = ", and was still alive when its launcher stopped it" if first.signalled else ""
-    return f"That is inferred from silence: {first.name} reported no wait of its own{alive}.{said}"
-
-
-def _unprefixed_last_line(run: Run, process: Process) -> Line | None:
-    shared = [other for other in run.others if other.kind == "shared" and other.rounds]
-    return run.coverage.last_line(shared[0]) if process.rank == 0 and len(shared) == 1 else None
+    return f"That is inferred from silence: {first.name} reported no wait of its own{alive}."
 
 
 def _signs_of_life(analysis: Analysis, process: Process, cited: set[Line]) -> list[Cite]:
@@ -141,23 +143,17 @@ def _advice(analysis: Analysis, absent: Sequence[Process], stuck_gpu: bool) -> l
         ]
     stack = analysis.states.stacks.get(absent[0])
     frame = user_frame(stack.frames) if stack else None
-    look = (
-        f"Find out why {absent[0].name} did not get past `{frame}`."
-        if frame
-        else (
-            f"Look for work that could hold up {who(absent)} alone: "
-            "loading data, saving, evaluating, or a branch that skips the call."
+    if frame:
+        twice = learn(
+            f"The next time, take the stack of {absent[0].name} twice, a minute apart. "
+            f"If it has moved, the work at `{frame}` is slow and belongs outside the step; if not, that line blocks.",
+            "py-spy dump --native --locals --pid PID",
         )
+        return [twice]
+    outcomes = (
+        f"If {absent[0].name} stands in your code or its loader, that is the line to mend; "
+        "if in a CUDA call or a read, suspect its GPU or storage."
     )
-    host = f"if on the same host, suspect the storage or memory of {listed(hosts_of(absent)) or 'that host'}"
-    advice = [fix(look), learn(f"If it stalls at the same step again, suspect that data or code; {host}.")]
-    if not analysis.run.work.rounds and ranks_of(absent) == [0]:
-        advice.append(fix("If rank 0 prepares data while the others wait, do that before the job, or stream it."))
-    advice += [] if frame else [catch_the_stacks()]
-    longer = "dist.init_process_group(timeout=timedelta(hours=1))"
-    return [
-        *advice,
-        workaround(
-            "A longer timeout helps only if that work is slow and does finish. Each `new_group` needs its own.", longer
-        ),
-    ]
+    host = f"if on the same host, suspect {listed(hosts_of(absent)) or 'that host'}"
+    again = learn(f"If it stalls at the same step again, suspect that data or code; {host}.")
+    return [catch_the_stacks(outcomes), again]

@@ -1,13 +1,17 @@
 from app.analysis import Analysis
 from app.analysis.model import Cause
 from app.catalogue.advice import fix
+from app.catalogue.desync.paths import DECISIONS, LONE_WAITER, SAME_BATCHES, SAME_BATCHES_BY_FRAMEWORK
 from app.catalogue.entry import Wording, cite, entry
+from app.catalogue.frameworks import uses
 from app.catalogue.phrases import Who, aftermath, sentences, who
 from app.catalogue.stalls import cite_waits
 from parsers.facts import Exit
 
+SIGNS = [*LONE_WAITER, *DECISIONS]
 
-@entry("rank-finished-early", "A rank finished before the others", "desync", "fix-code")
+
+@entry("rank-finished-early", "A rank finished before the others", "desync", "fix-code", signs=SIGNS)
 def rank_finished_early(cause: Cause, analysis: Analysis) -> Wording:
     """Some ranks left the training loop or exited cleanly while the others still ran collectives.
 
@@ -28,10 +32,7 @@ def rank_finished_early(cause: Cause, analysis: Analysis) -> Wording:
         ),
         evidence=[cite(cause.node.facts, note), cite_waits(waiters)],
         advice=[
-            fix(
-                "Give every rank the same number of batches: "
-                "one dataset with a `DistributedSampler`, or `Join` for uneven inputs."
-            ),
-            fix("Decide to stop in one place, and broadcast the decision.", "dist.broadcast(stop_flag, src=0)"),
+            next((each for name, each in SAME_BATCHES_BY_FRAMEWORK.items() if uses(analysis.run, name)), SAME_BATCHES),
+            fix("If it chose to stop, decide that in one place for all ranks.", "dist.broadcast(stop_flag, src=0)"),
         ],
     )

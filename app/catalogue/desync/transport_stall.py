@@ -1,13 +1,26 @@
 from app.analysis import Analysis
 from app.analysis.model import Cause
 from app.analysis.operations import chain_to
-from app.catalogue.advice import kernel_log, learn, nccl_debug, workaround
+from app.catalogue.advice import adapter, kernel_log, learn
+from app.catalogue.clues import Clues
 from app.catalogue.entry import Wording, entry
 from app.catalogue.phrases import everyone_or_who, hosts_of
+from app.catalogue.signs import provided
 from app.catalogue.stalls import cite_waits, wait_chain
+from app.catalogue.start_up.first_collective_stall import SIGNS, things_to_rule_out
 
 
-@entry("transport-stall", "Every rank is stuck in the same collective", "desync", "collect-evidence")
+def _is_first(clues: Clues) -> bool:
+    return clues.case.cause.node.operations[0].first.sequence == 1
+
+
+@entry(
+    "transport-stall",
+    "Every rank is stuck in the same collective",
+    "desync",
+    "collect-evidence",
+    signs=provided(_is_first, SIGNS),
+)
 def transport_stall(cause: Cause, analysis: Analysis) -> Wording:
     """Every member of a group is shown inside the same collective, and none completes it.
 
@@ -17,27 +30,13 @@ def transport_stall(cause: Cause, analysis: Analysis) -> Wording:
     """
     (operation,), waiting = cause.node.operations, cause.node.processes
     is_first = operation.first.sequence == 1
-    peer_to_peer = [
-        workaround(
-            "On one host, try without PCIe peer-to-peer. "
-            "If that works, try `NCCL_P2P_LEVEL=NVL`, and check ACS and the IOMMU.",
-            "export NCCL_P2P_DISABLE=1",
-        ),
-        learn(
-            "In a container, check that shared memory is not tiny; try `--shm-size=10g --ulimit memlock=-1`.",
-            "df -h /dev/shm",
-        ),
-    ]
-    network = [
-        learn(
-            "Across hosts, test the fabric on these nodes with nccl-tests, "
-            "and check `NCCL_SOCKET_IFNAME` and `NCCL_IB_HCA`."
-        )
-    ]
-    early = [*(peer_to_peer + network if len(analysis.run.hosts) <= 1 else network + peer_to_peer), nccl_debug()]
     late = [
-        kernel_log(hosts_of(waiting), "xid|nvrm|mlx5"),
-        *network,
+        learn(
+            "Run nccl-tests on the same nodes. If that hangs or is slow too, halve the nodes to find the bad link; "
+            "if not, suspect a kernel of the job's that never returned.",
+            "all_reduce_perf -b 8 -e 1G -f 2 -g 1",
+        ),
+        kernel_log(hosts_of(waiting), f"xid|nvrm|{adapter(analysis.run)}"),
         learn("Have the dumps show which GPU never began it.", "export TORCH_NCCL_ENABLE_TIMING=1"),
     ]
     return Wording(
@@ -46,7 +45,8 @@ def transport_stall(cause: Cause, analysis: Analysis) -> Wording:
         if is_first
         else "No rank is missing, so the logs blame none. Suspect the fabric, or a GPU stuck in an earlier kernel.",
         evidence=[cite_waits(operation.waiters)],
-        advice=early if is_first else late,
+        advice=things_to_rule_out(analysis.run) if is_first else late,
         wait_chain=wait_chain(analysis, [*chain_to(analysis.graph.operations, waiting), operation]),
+        phase="starting" if is_first else "",
         action="fix-config" if is_first else None,
     )

@@ -3,20 +3,36 @@ from collections.abc import Sequence
 from app.analysis import Analysis
 from app.analysis.model import Cause, ProcessState
 from app.analysis.operations import chain_to
-from app.catalogue.advice import evidence_for_next_time, learn, workaround
+from app.catalogue.advice import SHARED_MEMORY, WITHOUT_P2P, evidence_for_next_time, learn
+from app.catalogue.clues import Case, Clues
+from app.catalogue.desync.busy import WAITS, WHEREABOUTS, WORK, longer_timeout
+from app.catalogue.desync.paths import LONE_WAITER
 from app.catalogue.entry import Wording, cite, entry
+from app.catalogue.frameworks import uses
 from app.catalogue.phrases import Who, everyone_or_who, for_how_long, one_or_many, sentences, who
+from app.catalogue.signs import provided
 from app.catalogue.stalls import cite_waits, wait_chain
 from app.job.index import group_by
 from app.wording import clock_time
 
-_LONGER_TIMEOUT = workaround(
-    "A longer `timeout=` in `init_process_group` helps only if some rank's work is slow and does finish. "
-    "The heartbeat variables are not that timeout."
-)
+_CALLS_OF_A_START = 20
 
 
-@entry("watchdog-timeout", "A collective timed out", "desync", "collect-evidence")
+def _may_be_awaited(clues: Clues) -> bool:
+    """A suspect; or rank 0, whose the lines with no rank usually are, unless it waited too."""
+    states, processes = clues.case.analysis.states, clues.trail.processes
+    first = processes[0] if processes else clues.run.by_rank.get(0)
+    return first not in states.waits and (first is None or states.of[first].state in ("unseen", "behind"))
+
+
+SIGNS = [
+    *provided(lambda clues: [p.rank for p in clues.trail.processes] == [0], LONE_WAITER, of="peer"),
+    *provided(_may_be_awaited, [*WAITS, *WORK]),
+    *WHEREABOUTS[:1],
+]
+
+
+@entry("watchdog-timeout", "A collective timed out", "desync", "collect-evidence", signs=SIGNS)
 def watchdog_timeout(cause: Cause, analysis: Analysis) -> Wording:
     """A collective timed out under NCCL or Gloo, or the watchdog itself got stuck.
 
@@ -35,12 +51,17 @@ def watchdog_timeout(cause: Cause, analysis: Analysis) -> Wording:
     idle, operations = analysis.graph.holders.idle, analysis.graph.operations
     unheard = [state.process for state in idle if state.state != "behind"]
     wording.detail = sentences(wording.detail, f"{Who(unheard)} reported no wait." if unheard else None)
-    wording.advice = [*evidence_for_next_time(analysis), _LONGER_TIMEOUT]
+    wording.why_not_cause = "A rank that reports a timeout was waiting for another."
+    wording.wait_chain = wait_chain(analysis, chain_to(operations, [state.process for state in idle]) or operations)
+    if cause.role != "cause":
+        return wording
+    wording.advice, wording.in_any_case = evidence_for_next_time(analysis), longer_timeout(Case(cause, analysis))
+    is_early = all((waiter.wait.sequence or 0) <= _CALLS_OF_A_START for waiter in waiters)
+    if is_early and not (analysis.run.work.rounds or uses(analysis.run, "Gloo", "XCCL")):
+        wording.advice[1:1] = [WITHOUT_P2P, SHARED_MEMORY]
     if cause.suspects:
         why = "the rank that does not time out is usually the one at fault"
         wording.advice.insert(0, learn(f"Find the last lines of {who(cause.suspects)}, and upload them too: {why}."))
-    wording.wait_chain = wait_chain(analysis, chain_to(operations, [state.process for state in idle]) or operations)
-    wording.why_not_cause = "A rank that reports a timeout was waiting for another."
     return wording
 
 

@@ -3,8 +3,8 @@ from app.analysis.model import Cause, Proof
 from app.catalogue.advice import exclude, learn
 from app.catalogue.entry import Wording, cite, entry
 from app.catalogue.failures import own_failure
-from app.catalogue.phrases import code, ranks_of, who
-from app.wording import listed
+from app.catalogue.phrases import ranks_of, who
+from app.wording import code, listed
 
 _REASONS = {
     "finish": "The job finished.",

@@ -2,7 +2,7 @@ from app.analysis import Analysis
 from app.analysis.model import Cause
 from app.catalogue.advice import learn
 from app.catalogue.entry import Wording, cite, entry
-from app.catalogue.phrases import code
+from app.wording import code
 from parsers.facts import Error
 
 _SEQUELS = {

@@ -2,9 +2,12 @@ import shlex
 
 from app.analysis import Analysis
 from app.analysis.model import Cause
-from app.catalogue.advice import evidence_for_next_time, learn
+from app.catalogue.advice import WHO_STANDS_APART, evidence_for_next_time, learn
+from app.catalogue.clues import Clues
+from app.catalogue.desync.busy import WAITS, WHEREABOUTS
 from app.catalogue.entry import Wording, cite_any, cite_unique, entry
 from app.catalogue.phrases import Who, with_exit
+from app.catalogue.signs import provided
 from app.catalogue.stalls import stacks_side_by_side
 from app.wording import duration
 from parsers.facts import Error
@@ -12,7 +15,14 @@ from parsers.facts import Error
 _COULD_BE_ANYTHING = "A silent hang looks like this, and so does a job that is still running or an excerpt."
 
 
-@entry("inconclusive", "The logs do not say", "none", "collect-evidence")
+def _is_hung(clues: Clues) -> bool:
+    return bool(clues.run.ending.quiet or clues.case.analysis.states.stacks)
+
+
+SIGNS = provided(_is_hung, [*WAITS, *WHEREABOUTS[:1]])
+
+
+@entry("inconclusive", "The logs do not say", "none", "collect-evidence", signs=SIGNS)
 def inconclusive(cause: Cause, analysis: Analysis) -> Wording:
     """Something is wrong, or the log just stops, and no other entry is supported.
 
@@ -41,11 +51,11 @@ def inconclusive(cause: Cause, analysis: Analysis) -> Wording:
             ),
         ]
     else:
-        summary = "The log stops, with no error and no sign that the job finished"
+        summary = "The log stops, with no error and no sign of an end"
         advice.insert(
             0,
             learn(
-                "If the job is hanging now, gather its stacks on each node and upload them.",
+                f"If the job is hanging now, gather its stacks on each node and upload them. {WHO_STANDS_APART}",
                 "ranklane collect --pid LAUNCHER_PID",
             ),
         )

@@ -1,13 +1,14 @@
 from app.analysis import Analysis
 from app.analysis.model import Cause
-from app.catalogue.advice import fix, learn, uses_slurm
+from app.catalogue.advice import fix, learn
 from app.catalogue.entry import Wording, cite, entry
-from app.catalogue.failures import own_failure
+from app.catalogue.failures import IN_A_PHASE, own_failure
+from app.catalogue.frameworks import uses
 from app.catalogue.phrases import who
 from app.wording import sentence
 
 
-@entry("host-oom", "The host ran out of memory", "rank died", "fix-config")
+@entry("host-oom", "The host ran out of memory", "rank died", "fix-config", signs=IN_A_PHASE)
 def host_oom(cause: Cause, analysis: Analysis) -> Wording:
     """The host's memory ran out, not the GPU's: the kernel or the scheduler killed a process, or an allocation failed.
 
@@ -15,7 +16,7 @@ def host_oom(cause: Cause, analysis: Analysis) -> Wording:
     job's, or its time falls within the job.
     """
     advice = [
-        fix("Give the job more RAM.", "#SBATCH --mem=0" if uses_slurm(analysis) else None),
+        fix("Give the job more RAM.", "#SBATCH --mem=0" if uses(analysis.run, "Slurm") else None),
         fix(
             "Or use less: fewer loader workers, less prefetching and CPU offload, "
             "and no full copy of the dataset or checkpoint in every rank."

@@ -2,6 +2,21 @@ from app.analysis import Analysis
 from app.analysis.model import Cause
 from app.catalogue.advice import fix, learn
 from app.catalogue.entry import Wording, cite, entry
+from app.job.clock import before
+from parsers.lines import Line
+
+
+def lasting_nan(analysis: Analysis) -> Line | None:
+    """Where the NaNs began that lasted to the end."""
+    run = analysis.run
+    nans = run.facts.tagged("loss-nan")
+    lines = {fact.line for fact in nans}
+    if all(fact in analysis.states.outlived for fact in nans):
+        return None
+    worker = run.worker_of(nans[-1].line)
+    rounds = worker.rounds if worker and len(worker.rounds) > 1 else run.work.own_rounds
+    finite = next((line for line in reversed(rounds) if line not in lines), None)
+    return next((fact.line for fact in nans if finite is None or not before(fact.line, finite)), None)
 
 
 @entry("loss-nan", "The loss went NaN", "rank died", "fix-code", words_notes=True)
@@ -12,13 +27,13 @@ def loss_nan(cause: Cause, analysis: Analysis) -> Wording:
     is the verdict and this stands beside it.
     """
     seen = analysis.run.facts.tagged("loss-nan")
-    has_recovered = all(fact in analysis.states.outlived for fact in seen)
-    first = seen[0].line.round
+    lasting = lasting_nan(analysis)
+    has_recovered, first = lasting is None, (lasting or seen[0].line).round
     step = f" at step {first.count:,}" if first and first.loop.gives_step else ""
     return Wording(
         summary=f"The loss {'was NaN for a while' if has_recovered else 'went NaN'}{step}",
         detail="" if has_recovered else "Whatever was trained or saved after that is worthless.",
-        evidence=[cite(seen)],
+        evidence=[cite([fact for fact in seen if not (lasting and before(fact.line, lasting))])],
         advice=[
             fix(
                 "Resume from the last checkpoint before it, with a lower learning rate or gradient clipping, "

@@ -3,13 +3,27 @@ from app.analysis.model import Cause
 from app.analysis.waits import stack_line
 from app.catalogue.advice import fix, learn
 from app.catalogue.entry import Wording, cite, cite_any, entry
-from app.catalogue.failures import errors_of, own_failure
+from app.catalogue.failures import IN_A_PHASE, errors_of, own_failure
 from app.catalogue.phrases import Who
+from app.catalogue.signs import Sign
 from parsers.facts import Exit, Stack
 from parsers.frames import user_frame
 
+SIGNS = [
+    Sign(
+        shows="Libfabric aborts a process that forks",
+        anywhere=r"to the fork\(\) system call to create a child process",
+        when=lambda clues: clues.uses("EFA"),
+        why="Libfabric aborted {who} because it forked, as a loader does, after memory had been registered for RDMA",
+        fix=fix("Tell Libfabric that the job forks.", "export FI_EFA_FORK_SAFE=1 RDMAV_FORK_SAFE=1"),
+        then=[fix("Or start the loader's workers by spawning.", 'DataLoader(…, multiprocessing_context="spawn")')],
+        action="fix-config",
+    ),
+    *IN_A_PHASE,
+]
 
-@entry("rank-crashed", "A rank crashed in native code", "rank died", "fix-code")
+
+@entry("rank-crashed", "A rank crashed in native code", "rank died", "fix-code", signs=SIGNS)
 def rank_crashed(cause: Cause, analysis: Analysis) -> Wording:
     """A rank died in native code of its own accord: SIGSEGV, SIGABRT, SIGFPE or SIGILL.
 

@@ -1,12 +1,13 @@
 from app.analysis import Analysis
 from app.analysis.model import Cause
-from app.catalogue.advice import fix, kernel_log, learn, uses_slurm
+from app.catalogue.advice import fix, kernel_log, learn
 from app.catalogue.entry import Wording, entry
-from app.catalogue.failures import own_failure
+from app.catalogue.failures import IN_A_PHASE, own_failure
+from app.catalogue.frameworks import uses
 from app.catalogue.phrases import hosts_of, one_or_many
 
 
-@entry("rank-killed", "A rank was killed", "rank died", "collect-evidence")
+@entry("rank-killed", "A rank was killed", "rank died", "collect-evidence", signs=IN_A_PHASE)
 def rank_killed(cause: Cause, analysis: Analysis) -> Wording:
     """A rank got SIGKILL, and the logs do not say from whom. Most often it is the kernel, for lack of host memory.
 
@@ -17,7 +18,7 @@ def rank_killed(cause: Cause, analysis: Analysis) -> Wording:
         kernel_log(hosts_of(killed), "killed process|out of memory"),
         *(
             [learn("Ask Slurm how much memory it used.", "sacct -j JOBID -o JobID,State,ExitCode,MaxRSS,ReqMem")]
-            if uses_slurm(analysis)
+            if uses(analysis.run, "Slurm")
             else []
         ),
         fix(

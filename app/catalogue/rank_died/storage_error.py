@@ -4,11 +4,11 @@ from app.analysis import Analysis
 from app.analysis.model import Cause
 from app.catalogue.advice import fix, learn
 from app.catalogue.entry import Wording, entry
-from app.catalogue.failures import errors_of, own_failure
-from app.catalogue.phrases import code
+from app.catalogue.failures import IN_A_PHASE, errors_of, own_failure
+from app.wording import code
 
 
-@entry("storage-error", "Storage failed", "rank died", "fix-config")
+@entry("storage-error", "Storage failed", "rank died", "fix-config", signs=IN_A_PHASE)
 def storage_error(cause: Cause, analysis: Analysis) -> Wording:
     """A disk was full, a quota was reached, or a file system failed. `torch.save` reports it as "unexpected pos"."""
     errors = errors_of(cause)

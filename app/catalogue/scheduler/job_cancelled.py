@@ -1,8 +1,9 @@
 from app.analysis import Analysis
 from app.analysis.model import Cause
-from app.catalogue.advice import fix, learn, uses_slurm
+from app.catalogue.advice import fix, learn
 from app.catalogue.endings import ended_from_outside
 from app.catalogue.entry import Wording, entry
+from app.catalogue.frameworks import uses
 from parsers.facts import Stop
 
 _SENDERS = {1: "The job was hung up on: its terminal closed", 2: "The job was interrupted with Ctrl-C"}
@@ -17,11 +18,14 @@ def job_cancelled(cause: Cause, analysis: Analysis) -> Wording:
     stops = cause.node.facts
     number = next((stop.signal for stop in stops if isinstance(stop, Stop) and stop.signal), 15)
     preempted = any(stop.details.get("reason", "").startswith("PREEMPT") for stop in stops)
-    advice = [fix("Run it again from its last checkpoint, and save often enough that little is lost.")]
+    has_saved = any(save.is_whole for save in analysis.run.checkpoints.saves)
+    again = "Run it again, and have it save as it goes." if analysis.run.work.rounds else "Run it again."
+    advice = [fix("Resume it from its last checkpoint." if has_saved else again)]
     if number == 1:
         advice.insert(0, fix("Start it under tmux or as a batch job. `nohup` does not shield torchrun from SIGHUP."))
     elif not preempted and number != 2:
-        command = "sacct -j JOBID -o JobID,State%30,Reason" if uses_slurm(analysis) else None
+        command = "sacct -j JOBID -o JobID,State%30,Reason" if uses(analysis.run, "Slurm") else None
         advice.append(learn("If nobody cancelled it, ask the scheduler why.", command))
-    summary = "The job was preempted" if preempted else _SENDERS.get(number, "The job was stopped from outside")
+    stopped = "The job was stopped from outside" if cause.role == "cause" else "The rest of the job was then ended"
+    summary = "The job was preempted" if preempted else _SENDERS.get(number, stopped)
     return ended_from_outside(cause, analysis, summary, advice)

@@ -1,7 +1,8 @@
 from app.analysis import Analysis
 from app.analysis.model import Cause
-from app.catalogue.advice import exclude, kernel_log, learn, uses_slurm
+from app.catalogue.advice import exclude, kernel_log, learn
 from app.catalogue.entry import Wording, cite, entry
+from app.catalogue.frameworks import uses
 from app.catalogue.phrases import who
 from app.wording import listed
 
@@ -17,7 +18,7 @@ def node_failure(cause: Cause, analysis: Analysis) -> Wording:
         evidence=[cite(cause.node.facts)],
         advice=[
             exclude(analysis, hosts),
-            learn("Ask the scheduler what happened to it.", "sinfo -R" if uses_slurm(analysis) else None),
+            learn("Ask the scheduler what happened to it.", "sinfo -R" if uses(analysis.run, "Slurm") else None),
             kernel_log(hosts, "xid|panic|mce|oom"),
         ],
         action=None if hosts else "retry",

@@ -2,8 +2,8 @@ from app.analysis import Analysis
 from app.analysis.model import Cause
 from app.catalogue.advice import fix, learn
 from app.catalogue.entry import Wording, cite, entry
-from app.catalogue.phrases import code, without_numbers
-from app.wording import shortened
+from app.catalogue.phrases import without_numbers
+from app.wording import code, shortened
 
 
 @entry("launch-failed", "The job could not be launched", "start-up", "fix-config")

@@ -3,8 +3,7 @@ from app.analysis.model import Cause
 from app.catalogue.advice import fix, learn
 from app.catalogue.entry import Wording, entry
 from app.catalogue.failures import own_failure
-from app.catalogue.phrases import code
-from app.wording import shortened
+from app.wording import code, shortened
 
 
 @entry("version-mismatch", "Builds do not fit together", "start-up", "fix-config")

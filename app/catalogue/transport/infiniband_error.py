@@ -1,13 +1,48 @@
 from app.analysis import Analysis
 from app.analysis.model import Cause
 from app.analysis.silence import common_host
-from app.catalogue.advice import exclude, fix, kernel_log, workaround
+from app.catalogue.advice import adapter, exclude, fix, kernel_log, learn
 from app.catalogue.entry import Wording, cite, entry
 from app.catalogue.failures import errors_of
+from app.catalogue.frameworks import uses
 from app.catalogue.phrases import who
+from app.catalogue.signs import Sign
+from app.catalogue.versions import Versions
+from app.job.run import Run
+from app.report import Advice
+
+_OVER_SOCKETS = learn(
+    "Run it once over plain sockets, which is much slower. If it then trains, the fabric or its set-up is at fault.",
+    "export NCCL_NET=Socket",
+)
+SIGNS = [
+    Sign(
+        shows="`NCCL_IB_GID_INDEX` is set, on an NCCL that chooses it itself",
+        anywhere=r"NCCL_IB_GID_INDEX set by environment to \d+",
+        when=lambda clues: not clues.run.work.rounds and Versions(clues.run).nccl_since((2, 21)),
+        phase="starting",
+        why="The GID index is forced by the environment, and no transfer has worked with it",
+        fix=fix("Unset `NCCL_IB_GID_INDEX`: from 2.21 on, NCCL finds the right one itself.", "unset NCCL_IB_GID_INDEX"),
+        then=[_OVER_SOCKETS],
+    )
+]
 
 
-@entry("infiniband-error", "An InfiniBand operation failed", "transport", "retry")
+def _check_the_fabric(run: Run) -> list[Advice]:
+    if run.work.rounds:
+        again = "Run it again. If a transfer with the same host fails once more, leave that host out."
+        return [learn(again)]
+    if uses(run, "EFA"):
+        group = "Check that the nodes share a subnet, and a security group that allows all traffic to and from itself."
+        return [fix(group, "fi_info -p efa"), _OVER_SOCKETS]
+    gid = "" if Versions(run).nccl_since((2, 21)) else ", and on RoCE that `NCCL_IB_GID_INDEX` is right"
+    return [
+        fix(f"Check that `NCCL_IB_HCA` names adapters that are up and on one fabric{gid}.", "ibstat"),
+        _OVER_SOCKETS,
+    ]
+
+
+@entry("infiniband-error", "An InfiniBand operation failed", "transport", "retry", signs=SIGNS)
 def infiniband_error(cause: Cause, analysis: Analysis) -> Wording:
     """An InfiniBand, RoCE or EFA operation failed.
 
@@ -31,21 +66,13 @@ def infiniband_error(cause: Cause, analysis: Analysis) -> Wording:
         summary = f"An InfiniBand transfer {f'with {common} ' if common else ''}failed"
     else:
         summary = "An InfiniBand operation failed"
-    set_up = [
-        fix(
-            "If it never worked on these nodes, check that they share one fabric, "
-            "and on RoCE that `NCCL_IB_GID_INDEX` and `NCCL_IB_HCA` are right.",
-            "ibstat; show_gids",
-        ),
-        workaround("To confirm it, run over sockets, which is much slower.", "export NCCL_IB_DISABLE=1"),
-    ]
     return Wording(
         summary=summary,
         detail=detail,
         evidence=[cite(local or errors)],
-        advice=[exclude(analysis, hosts), kernel_log(hosts, "mlx5|infiniband|xid")]
+        advice=[exclude(analysis, hosts), kernel_log(hosts, f"{adapter(run)}|infiniband|xid")]
         if hosts
-        else [*set_up, kernel_log([common], "mlx5|infiniband")],
+        else [*_check_the_fabric(run), kernel_log([common], f"{adapter(run)}|infiniband")],
         action="replace-node" if hosts else None if run.work.rounds else "fix-config",
         why_not_cause="Transfers to a process that has ended fail in just this way.",
     )

@@ -21,10 +21,15 @@ def network_unreachable(cause: Cause, analysis: Analysis) -> Wording:
     peer = next((error.address for error in failures if error.address), None)
     reason = shortened(next((error.message for error in failures if error.message), ""), 60)
     target = f"{f' to {run.host_at(peer)}' if peer else ''}{f': {reason}' if reason else ''}"
+    if failures:
+        summary = f"{Who(cause.node.processes)} could not connect{target}"
+    elif private:
+        summary = f"NCCL chose {private[0].value}, which other hosts cannot reach"
+    else:
+        summary = "NCCL chose addresses on different networks for the hosts"
     return Wording(
-        summary=f"{Who(cause.node.processes)} could not connect{target}"
-        if failures
-        else f"NCCL chose {private[0].value}, which other hosts cannot reach",
+        summary=summary,
+        phase="" if run.work.rounds else "starting",
         detail=sentences(
             f"NCCL chose the interface {private[0].value}, which does not leave its host."
             if private and failures
@@ -34,7 +39,7 @@ def network_unreachable(cause: Cause, analysis: Analysis) -> Wording:
             else None,
             "A refusal can also mean that the peer had already died." if "refused" in reason else None,
         ),
-        evidence=[cite(found) for found in (failures, private) if found],
+        evidence=[cite(found) for found in (failures, private) if found] or list(map(cite, cause.node.facts[:2])),
         advice=[
             fix(
                 "On every node, name the interface that reaches the other nodes.",

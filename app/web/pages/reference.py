@@ -5,6 +5,7 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 
 from app.catalogue import ENTRIES, catalogue_version
+from app.catalogue.manual import signs_of
 from app.web.pages.responses import page
 
 router = APIRouter()
@@ -15,7 +16,9 @@ def catalogue(request: Request) -> Response:
     families: dict[str, list[Any]] = {}
     for entry in ENTRIES:
         families.setdefault(entry.family, []).append(entry)
-    return page(request, "catalogue.html", families=families, count=len(ENTRIES), version=catalogue_version())
+    return page(
+        request, "catalogue.html", families=families, signs_of=signs_of, count=len(ENTRIES), version=catalogue_version()
+    )
 
 
 @router.get("/docs")

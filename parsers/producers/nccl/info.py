@@ -25,8 +25,9 @@ def _version(version: str, cuda: str = "", **fields: Any) -> Iterator[Fact]:
 
 def _bootstrap(interface: str, address: str, **fields: Any) -> Iterator[Fact]:
     yield Identity(address=address, **fields)
-    if re.match(r"lo$|docker|veth|virbr", interface):
-        yield Setting(tag="private-interface", name="interface", value=interface, **fields)
+    is_private = re.match(r"lo$|docker|veth|virbr|br-[\da-f]{12}|cni\d|lxcbr|podman", interface)
+    fields["details"] = {"address": address}
+    yield Setting(tag="private-interface" if is_private else "interface", name="interface", value=interface, **fields)
 
 
 PATTERNS = [
@@ -58,6 +59,12 @@ PATTERNS = [
         {"NCCL INFO Bootstrap : Using [0]eno2:10.1.0.5<0>": {"address": "10.1.0.5"}},
     ),
     Pattern(partial(Setting, name="network"), ["NCCL INFO Using network"], r"Using network (?P<value>\w[\w ]{0,40})", {"NCCL INFO Using network AWS Libfabric": {"value": "AWS Libfabric"}}),
+    Pattern(
+        partial(Setting, name="transport"),
+        [RegexAnchor(r"Channel 00(?:/0)? : (?:\d+\[\w+\] -> 0\[|0\[)")],  # Rank 0's own links stand for all.
+        r"Channel 00(?:/0)? : \d+\[\w+\] -> \d+\[\w+\] (?:\[\w+\] )?(?P<highlight>via (?P<value>[A-Z0-9]+(?:/\w+(?: Libfabric)?)*))",
+        {"NCCL INFO Channel 00/0 : 0[0] -> 1[1] via P2P/IPC comm 0x56": {"value": "P2P/IPC"}, "NCCL INFO Channel 00 : 15[7] -> 0[0] [receive] via NET/IB/0/GDRDMA": {"value": "NET/IB/0/GDRDMA"}},
+    ),
     Pattern(
         partial(Setting, name="InfiniBand"),
         ["NET/IB : Using [0]", "NET/IB : Unable to open device"],

@@ -80,9 +80,9 @@ PATTERNS = [
     ),
     Pattern(
         partial(Mark, kind="finish", is_vague=True),
-        [RegexAnchor(r'": ?"(?:finished|done|completed?)"'), RegexAnchor(r"(?i)rank[ :=]*[\d/]+[\]: ]+(?:is |has )?finished[.!]* *\n"), RegexAnchor(r"(?i)done[.!]* *\n")],
-        r'"(?:event|msg|message)": ?"(?:finished|done|completed?)"|(?i:\brank[ :=]*[\d/]+[\]: ]+(?:is |has )?(?:finished|done)[.!]*$)',
-        {'{"rank": 0, "event": "finished"}': {"is_vague": True}, "INFO [rank 1/4] done.": {}, "Rank 2 finished": {}},
+        [RegexAnchor(r'": ?"(?:finished|done|completed?)"'), RegexAnchor(r"(?i)rank[ :=]*[\d/]+[\]: ]+(?:is |has )?finished[.!]* *\n"), RegexAnchor(r"(?i)done[.!]* *\n"), RegexAnchor(r"(?:run|train|training|job)_(?:complete|finished|done)")],
+        r'(?:="?|": ?")(?:run|train|training|job)_(?:completed?|finished|done)\b|"(?:event|msg|message)": ?"(?:finished|done|completed?)"|(?i:\brank[ :=]*[\d/]+[\]: ]+(?:is |has )?(?:finished|done)[.!]*$)',
+        {'{"rank": 0, "event": "finished"}': {"is_vague": True}, "INFO [rank 1/4] done.": {}, "Rank 2 finished": {}, "rank=0 event=run_complete steps=90": {}},
         near_misses=['{"event": "save", "status": "done"}', "Rank 2 finished loading"],
         is_hint=True,
     ),

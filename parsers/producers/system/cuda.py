@@ -1,4 +1,4 @@
-"""CUDA and HIP, as PyTorch, NCCL and the maths libraries report them."""
+"""CUDA, HIP and Level Zero, as PyTorch, NCCL and the maths libraries report them."""
 
 import re
 from functools import partial
@@ -56,6 +56,12 @@ PATTERNS = [
         r"|CU\w+_STATUS_EXECUTION_FAILED|(?<=\] )Assertion `.{1,200}?` failed|Memory access fault by GPU",
         {"CUDA error: an illegal memory access was encountered": {}, "Loss.cu:250: nll_loss: block: [0,0,0], thread: [3,0,0] Assertion `t >= 0 && t < n_classes` failed.": {}},
         near_misses=["Compile with `TORCH_USE_CUDA_DSA` to enable device-side assertions."],
+    ),
+    Pattern(
+        partial(Error, tag="device-lost"),
+        ["UR_RESULT_ERROR_DEVICE_LOST"],
+        r"backend failed with error: \d+ \((?P<highlight>UR_RESULT_ERROR_DEVICE_LOST)\)",
+        {"RuntimeError: level_zero backend failed with error: 20 (UR_RESULT_ERROR_DEVICE_LOST)": {}},
     ),
     Pattern(
         partial(Error, tag="invalid-device"),

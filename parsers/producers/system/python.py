@@ -95,9 +95,9 @@ PATTERNS = [
     ),
     Pattern(
         partial(TracebackPart, kind="frame"),
-        ['", line '],
-        r'File "(?P<file>[^"]{1,400})", line (?P<number>\d+), in (?P<function>[\w<>.]+)',
-        {'  File "/w/train.py", line 293, in <module>': {"file": "/w/train.py", "number": 293, "function": "<module>"}},
+        ['", line ', RegexAnchor(r"\.py:\d+ in ")],
+        r'File "(?P<file>[^"]{1,400})", line (?P<number>\d+), in (?P<function>[\w<>.]+)|^│ (?P<file__2>\S{1,400}\.py):(?P<number__2>\d+) in (?P<function__2>[\w<>.]+)',
+        {'  File "/w/train.py", line 293, in <module>': {"file": "/w/train.py", "number": 293, "function": "<module>"}, "│ /w/train.py:28 in encode     │": {"number": 28, "function": "encode"}},
         near_misses=['  File "/w/train.py", line 88 in decode'],
         numbered=True,
     ),

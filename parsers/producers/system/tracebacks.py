@@ -9,10 +9,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from parsers.facts import MESSAGE_LINES, Error, Exit, Fact, Handling, Mark, Trouble, Wait
+from parsers.facts import MESSAGE_LINES, Error, Exit, Fact, Handling, Mark, Stack, Trouble, Wait
 from parsers.frames import Frame, blocking_call, collective_in, frame
 from parsers.lines import Line
 from parsers.producers.system.python import TracebackPart
+from parsers.producers.system.stacks import is_a_ranks
 
 _MOST_FRAMES = 400
 _ENTRY_POINTS = ("<module>", "_run_module_as_main")
@@ -41,6 +42,7 @@ _HANDLED = re.compile(r"(?i)\b(?:\w*warning|skipp?(?:ed|ing)|ignor(?:ed?|ing)|fa
 class _Raised(NamedTuple):
     part: TracebackPart
     frames: list[Frame]  # Innermost first.
+    lines: list[Line]
 
 
 @dataclass
@@ -48,7 +50,7 @@ class _Traceback:
     start: Line
     local_rank: int | None = None
     is_ignored: bool = False
-    frames: list[Frame] = field(default_factory=list)
+    frames: list[TracebackPart] = field(default_factory=list)
     raised: list[_Raised] = field(default_factory=list)
     is_open: bool = True
 
@@ -107,9 +109,10 @@ def _tracebacks(parts: Iterable[TracebackPart]) -> list[_Traceback]:
             current = streams[part.line.speaker.stream] = _Traceback(part.line)
             tracebacks.append(current)
         if part.kind == "frame":
-            current.frames = [frame(part.file, part.number, part.function), *current.frames[:_MOST_FRAMES]]
+            current.frames = [part, *current.frames[:_MOST_FRAMES]]
         elif part.kind == "exception":
-            current.raised.append(_Raised(part, current.frames))
+            frames = [frame(row.file, row.number, row.function) for row in current.frames]
+            current.raised.append(_Raised(part, frames, [row.line for row in current.frames]))
             current.frames, current.is_open = [], False
         else:
             current.is_open = True
@@ -132,12 +135,14 @@ def _facts_of(traceback: _Traceback, found: list[list[Trouble]]) -> Iterator[Fac
         return
     own = [index for index in _unhidden(raised, found) if not _MESSENGERS.search(raised[index].part.type)]
     index = ([index for index in own if not re.match(r"Caught \w+ in ", raised[index].part.message)] or own or [-1])[-1]
-    part, frames = raised[index]
+    part, frames, lines = raised[index]
     in_launcher = any(_LAUNCHER_FILES.search(each.file) for each in frames)
     if in_launcher:
         yield Mark(line=traceback.start, by="launcher", kind="winding-up", tag="last-words")
     if traceback.local_rank is not None:  # torch.multiprocessing quotes its failed child's traceback.
         yield Exit(line=traceback.start, by="launcher", local_rank=traceback.local_rank, code=1)
+    if frames and part.type == "KeyboardInterrupt" and is_a_ranks(frames, is_main=False) and not in_launcher:
+        yield Stack(line=part.line, tag="interrupt", frames=frames, lines=lines)
     known = [
         trouble for troubles in found[: index + 1 or None] for trouble in troubles if trouble.threatens != "results"
     ]
@@ -145,7 +150,7 @@ def _facts_of(traceback: _Traceback, found: list[list[Trouble]]) -> Iterator[Fac
         return
     fact = max(known, key=_clarity) if known else _unknown(part, frames, in_launcher)
     fact.handling, fact.frames, fact.local_rank = _handling(traceback, part), frames, traceback.local_rank
-    fact.chain = [traceback.start, *(each.part.line for each in raised)]
+    fact.chain, fact.frame_lines = [traceback.start, *(each.part.line for each in raised)], lines
     fact.by = "launcher" if in_launcher else fact.by
     if isinstance(fact, Error):
         fact.type, fact.message = part.type.rpartition(".")[2], fact.message or part.message
@@ -204,5 +209,5 @@ def _unknown(part: TracebackPart, frames: Sequence[Frame], in_launcher: bool) ->
 def _handling(traceback: _Traceback, part: TracebackPart) -> Handling:
     if traceback.local_rank is not None or _EXIT_PREFIX.search(part.line.text, 0, part.highlight[0] + 20):
         return "uncaught"
-    outermost = (frames[-1].function for _, frames in traceback.raised if frames)
+    outermost = (raised.frames[-1].function for raised in traceback.raised if raised.frames)
     return "top-level" if any(function in _ENTRY_POINTS for function in outermost) else "caught"
