@@ -136,8 +136,13 @@ def _by_lone_save(run: Run, waiters: Sequence[ProcessState], idle: Sequence[Proc
     """Where rank 0 waits in a save and all of several others are shown elsewhere, it is they that kept to the path."""
     elsewhere = sum(state.state in ("behind", "left") or bool(state.process.signalled) for state in idle)
     is_alone = [waiter.process.rank for waiter in waiters] == [0] and 1 < elsewhere == len(run.workers) - 1
-    is_saving = is_alone and has_role(waiters[0].wait.frames, "save")
+    is_saving = is_alone and (has_role(waiters[0].wait.frames, "save") or _gathers_to_save(run, waiters[0].wait))
     return Divergence("rank-0-only", [list(waiters)], [waiters[0].process]) if is_saving else None
+
+
+def _gathers_to_save(run: Run, wait: Wait) -> bool:
+    begun = (save.line for save in run.checkpoints.saves[-1:] if not save.is_whole)
+    return "gather" in wait.operation and not wait.frames and any(map(run.halt.is_after, begun))
 
 
 def _by_thread(run: Run, waiters: Sequence[ProcessState]) -> Divergence | None:

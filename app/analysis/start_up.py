@@ -54,6 +54,9 @@ def _in_the_first_collective(run: Run, states: States, stacks: Sequence[Stack], 
     connected = [mark for mark in run.facts.tagged("connected") if mark.line.speaker.pid]
     size = run.world.size or 2
     are_all_connected = size > 1 and len({(m.line.speaker.host, m.line.speaker.pid) for m in connected}) >= size
+    if not connected:
+        connected = run.facts.tagged("warm-up")
+        are_all_connected = size > 1 and sum(mark.line.weight for mark in connected) >= size
     if stacks:
         in_a_constructor = all(has_role(stack.frames, "first-call") for stack in stacks)
         in_a_call = in_a_constructor or all(blocking_call(stack.frames) not in ("", BACKWARD) for stack in stacks)

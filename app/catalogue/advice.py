@@ -57,6 +57,13 @@ WHO_STANDS_APART = (
 )
 
 
+_LOOK_TWICE = learn(
+    "Take the stacks twice, a minute apart, with their native frames. "
+    "If a rank has moved, the job is slow and not hung; if none has, those frames show what each waits for.",
+    "py-spy dump --native --pid PID",
+)
+
+
 def check_each_call(run: Run) -> list[Advice]:
     """On PyTorch 2.13 the check itself crashes DDP's constructor under Gloo."""
     text = "Have PyTorch stop at the first call that differs, and name the rank. It is slow."
@@ -67,7 +74,7 @@ def check_each_call(run: Run) -> list[Advice]:
 def evidence_for_next_time(analysis: Analysis) -> list[Advice]:
     """The settings that would have named the rank, for this job's PyTorch and NCCL."""
     run, facts, versions = analysis.run, analysis.run.facts, Versions(analysis.run)
-    advice = [] if analysis.states.stacks else [catch_the_stacks(WHO_STANDS_APART)]
+    advice = [_LOOK_TWICE if analysis.states.stacks else catch_the_stacks(WHO_STANDS_APART)]
     if facts.tagged("ray"):
         advice.insert(0, learn("Stop Ray from folding the ranks' lines into one.", "export RAY_DEDUP_LOGS=0"))
     if uses(run, "Gloo", "XCCL"):

@@ -87,7 +87,8 @@ class Run:
 
     def line_below(self, line: Line) -> Line | None:
         """The indented line that goes on with it, such as a frame's source."""
-        below = (each for each in self.processes.owners[line].lines if each.number == (line.number or 0) + 1)
+        owner = self.processes.owners.get(line)
+        below = (each for each in (owner.lines if owner else ()) if each.number == (line.number or 0) + 1)
         return next((each for each in below if each.file == line.file and each.body.startswith("   ")), None)
 
     @cached_property

@@ -34,7 +34,6 @@ CONFIDENCES: dict[Confidence, str] = {
 }
 _KINDS_OF_ADVICE: dict[AdviceKind, str] = {"fix": "Fix", "workaround": "Try", "learn": "Find out"}
 _UNSAFE = {"unfinished": "nothing shows that its save ended", "after-nan": "it was saved after the loss went NaN"}
-_ON_THE_WAY = ("slow-rank", "slowed-down", "loss-nan")
 _AFTER_THE_WORK = ("healthy", "exit-hang")
 
 
@@ -74,11 +73,9 @@ def answers(report: Report) -> list[Answer]:
     """What every form of the report says right after what happened: why, the fix, and where to resume."""
     verdict, lead = report.verdict, lead_finding(report)
     first = next(iter(advice_of(lead)), None) if lead else None
-    earlier = (
-        f"{found.summary}."
-        for found in report.findings[1:]
-        if found.id in _ON_THE_WAY and found.attempt == verdict.attempt
-    )
+    has_nan = report.training is not None and report.training.nan_since_step is not None
+    on_the_way = ("slow-rank", "slowed-down", *(["loss-nan"] if has_nan else []))
+    earlier = (f"{f.summary}." for f in report.findings[1:] if f.id in on_the_way and f.attempt == verdict.attempt)
     found = [
         Answer("Why", verdict.why),
         Answer(_KINDS_OF_ADVICE[first.kind], first.text, first.command) if first else Answer("", ""),

@@ -93,7 +93,8 @@ class _Writer:
                 " " * 17 + self.paint(line, "command") for line in (printable_lines(command) if command else ())
             )
         yield ""
-        yield from self.wrap(f"{verdict.detail} {verdict.launcher_note}".strip(), "  ")
+        if story := f"{verdict.detail} {verdict.launcher_note}".strip():
+            yield from (*self.wrap(story, "  "), "")
         facts = [("Cause", f"{verdict.cause}, {verdict.confidence} confidence"), *phrases.who(self.report)]
         facts += [] if verdict.step is None else [("Last step", f"{verdict.step:,}")]
         facts += [("Next", phrases.ACTIONS[verdict.action]), *(("Caveat", caveat) for caveat in verdict.caveats)]

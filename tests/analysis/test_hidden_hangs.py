@@ -2,8 +2,21 @@
 
 import pytest
 
-from tests.support.hangs import BACKWARD, BARRIER, C10D, INTERRUPT, LIB, RANKS, connected, dump, limit, raised, start
-from tests.support.jobs import lines, report_of, steps, timeout, verdict_of
+from tests.support.hangs import (
+    BACKWARD,
+    BARRIER,
+    C10D,
+    INTERRUPT,
+    LIB,
+    RANKS,
+    connected,
+    dump,
+    limit,
+    raised,
+    said,
+    start,
+)
+from tests.support.jobs import dump_signal, lines, report_of, steps, timeout, verdict_of
 
 BATON = [f"{LIB}torch/utils/file_baton.py:wait"]
 CONSTRUCTOR = [f"{LIB}torch/cuda/__init__.py:synchronize", f"{LIB}torch/nn/parallel/distributed.py:__init__"]
@@ -88,3 +101,17 @@ def test_rank_0_alone_in_a_save_is_the_one_that_strayed():
     saving = [f"{C10D}:all_gather", f"{LIB}transformers/trainer.py:save_model"]
     stacks = {f"stack.rank{rank}.txt": dump(rank, [f"/w/train.py:idle{rank}"] if rank else saving) for rank in RANKS}
     assert verdict_of({"job.log": lines(start(), timeout(0))} | stacks) == ("collective-mismatch", [0])
+
+
+def test_so_is_rank_0_alone_in_a_gather_after_it_began_to_save():
+    log = lines(start(), said(0, "Saving the model to /c/final"), timeout(0, operation="_ALLGATHER_BASE"))
+    assert verdict_of(log + lines(dump_signal(rank, 49) for rank in (1, 2, 3))) == ("collective-mismatch", [0])
+
+
+def test_vllm_says_that_it_has_reached_its_first_collective():
+    log = [
+        f"{who}INFO 01-19 10:03:22 pynccl.py:69] vLLM is using nccl==2.21.5"
+        for who in ("", "(VllmWorkerProcess pid=7) ")
+    ]
+    assert judged(lines(log)) == ("first-collective-stall", "low")
+    assert judged(lines(log, "INFO 01-19 10:03:24 model_runner.py:1094] Starting to load model"))[0] == "inconclusive"

@@ -179,3 +179,9 @@ def test_every_form_leads_with_what_why_the_fix_and_where_to_resume(render):
     text = text[text.find('id="verdict"') + 1 :]
     parts = ["never reached", "still evaluating", "Evaluate on every rank", "/c/step_5.pt", "rank-absent", "Watchdog"]
     assert sorted(parts, key=text.index) == parts
+
+
+def test_a_nan_that_one_rank_skipped_spoils_no_later_checkpoint():
+    skipped = f"{at(899)} rank 3: step 14: loss is nan, skipping this batch\n"
+    training = report_of({"0.log": job(saved("Saved checkpoint /c/{n}.pt")), "3.log": skipped}).training
+    assert (training.checkpoint, training.nan_since_step) == ("/c/20.pt", None)

@@ -133,7 +133,7 @@ _EVALUATES_THROUGH_DDP = Sign(
     during=["evaluating", "generating"],
     when=_broadcasts_buffers,
     why="{Who} alone went into validation{after}, through the DDP wrapper, whose forward pass broadcasts buffers",
-    fix=fix("Call `model.module` instead of the DDP wrapper in the validation{at}. More barriers do not help."),
+    fix=fix("Validate through `model.module` instead of the DDP wrapper{at}. More barriers do not help."),
     fixes={
         "Lightning": _EVALUATES_ALONE.fixes["Lightning"],
         "Trainer": _EVALUATES_ALONE.fixes["Trainer"],

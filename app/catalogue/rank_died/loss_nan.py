@@ -3,6 +3,7 @@ from app.analysis.model import Cause
 from app.catalogue.advice import fix, learn
 from app.catalogue.entry import Wording, cite, entry
 from app.job.clock import before
+from app.job.loops import round_of
 from parsers.lines import Line
 
 
@@ -16,7 +17,14 @@ def lasting_nan(analysis: Analysis) -> Line | None:
     worker = run.worker_of(nans[-1].line)
     rounds = worker.rounds if worker and len(worker.rounds) > 1 else run.work.own_rounds
     finite = next((line for line in reversed(rounds) if line not in lines), None)
-    return next((fact.line for fact in nans if finite is None or not before(fact.line, finite)), None)
+    return next((fact.line for fact in nans if finite is None or not _is_outrun(fact.line, finite)), None)
+
+
+def _is_outrun(nan: Line, finite: Line) -> bool:
+    """Another rank's file may be too near in time to order, and then the counter does."""
+    is_same_count = nan.round and finite.round and nan.round.loop.label == finite.round.loop.label
+    is_near = nan.file != finite.file and not before(finite, nan)
+    return before(nan, finite) or bool(is_near and is_same_count and round_of(nan).count < round_of(finite).count)
 
 
 @entry("loss-nan", "The loss went NaN", "rank died", "fix-code", words_notes=True)

@@ -16,9 +16,9 @@ def _ring(ranks: Sequence[int], **fields: Any) -> Iterator[Membership]:
         yield Membership(group_size=len(ranks), **fields)
 
 
-def _version(version: str, cuda: str = "", **fields: Any) -> Iterator[Fact]:
+def _version(version: str, cuda: str = "", warms_up: bool = False, **fields: Any) -> Iterator[Fact]:
     yield Setting(tag="version", name="NCCL", value=version, **fields)
-    yield Mark(kind="joined", **fields)
+    yield Mark(kind="joined", tag="warm-up" if warms_up else "", **fields)  # vLLM goes straight into an all-reduce.
     if cuda:
         yield Setting(tag="version", name="CUDA", value=cuda, **fields)
 
@@ -48,8 +48,8 @@ PATTERNS = [
     Pattern(
         _version,
         ["NCCL version 2", "RCCL version", "using nccl=="],
-        r"(?:[NR]CCL version:? (?:: )?|using nccl==)(?P<version>2\.\d+\.\d+)(?:\+cuda(?P<cuda>\d+\.\d+))?",
-        {"NCCL version 2.21.5+cuda12.4": {"name": "CUDA", "value": "12.4"}, "RCCL version : 2.20.5-HEAD": {"value": "2.20.5"}},
+        r"(?:[NR]CCL version:? (?:: )?|(?P<warms_up>using nccl==))(?P<version>2\.\d+\.\d+)(?:\+cuda(?P<cuda>\d+\.\d+))?",
+        {"NCCL version 2.21.5+cuda12.4": {"name": "CUDA", "value": "12.4"}, "RCCL version : 2.20.5-HEAD": {"value": "2.20.5"}, "vLLM is using nccl==2.21.5": {"tag": "warm-up"}},
         numbered=True,
     ),
     Pattern(
