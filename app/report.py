@@ -27,6 +27,7 @@ Phase = Literal[
     "epoch-end",
     "exiting",
 ]
+UnsafeReason = Literal["unfinished", "after-nan", "unreadable"]
 AdviceKind = Literal["fix", "workaround", "learn"]
 LaneRole = Literal["culprit", "suspect", "rank", "launcher", "shared"]
 LaneState = Literal["finished", "running", "starting", "waiting", "absent", "failed", "stopped", "silent", "no-output"]
@@ -147,7 +148,7 @@ class Training(BaseModel):
     checkpoint_step: int | None = None
     checkpoint_evidence: Evidence | None = None
     unsafe_checkpoint: str | None = Field(None, description="A later one, not to be resumed from.")
-    unsafe_reason: Literal["unfinished", "after-nan"] | None = None
+    unsafe_reason: UnsafeReason | None = None
     lost_seconds: float | None = Field(None, description="From the checkpoint to the end of a job that did not finish.")
     lost_gpu_hours: float | None = Field(None, description="That time on one GPU for each rank.")
     slow_ranks: list[int] = Field([], description="Those that kept the others waiting, round after round.")

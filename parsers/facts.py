@@ -224,6 +224,7 @@ class Mark(Fact):
         "phase",  # Something begins that the script will say more of.
         "saving",  # Of a checkpoint.
         "saved",
+        "deleted",
         "finish",
         "leaving",  # A process is on its way out, for whatever reason.
         "winding-up",  # A launcher is ending its workers.

@@ -77,6 +77,7 @@ class Loop:
     is_nested: bool = False  # Its lines have an outer counter too.
     is_hinted: bool = False  # Its words are those of training, so it counts even if it was printed in a burst.
     is_monitor: bool = False  # By its words.
+    is_staged: bool = False  # Its ranks are a pipeline's stages, which differ by design.
     is_noisy: bool = False  # A number after its counter goes up and down.
 
     @property
@@ -102,6 +103,7 @@ class Round:
     total: int | None = None
     elapsed: int | None = None  # The seconds since a bar began.
     timings: Sequence[Timing] = ()
+    size: int = 1  # Its batch size times its sequence length, as far as it gives them.
 
 
 @dataclass(slots=True, eq=False)

@@ -19,8 +19,7 @@ def stall_at_start(run: Run, states: States, failures: Sequence[Node]) -> Node |
     if any(state.wait.ended for state in states.that("waiting")):
         return None
     stacks = list({stack.pid or stack.line: stack for stack in run.facts(Stack)}.values())
-    said = [line for line in run.lines if line.template and not line.is_indented]
-    said = [line for line in said if not states.teardown.follows_the_stop(line)]
+    said = [line for line in run.lines if line.template and not states.teardown.follows_the_stop(line)]
     return _at_a_build_lock(run, stacks, said) or _in_the_first_collective(run, states, stacks, said)
 
 
@@ -71,7 +70,11 @@ def _in_the_first_collective(run: Run, states: States, stacks: Sequence[Stack], 
 def _says_no_more(connected: Sequence[Fact], said: Sequence[Line], leeway: int) -> bool:
     """A call returns before its GPU has run it, so a rank may print a little more before it blocks."""
     firsts = {mark.line.file: mark.line for mark in reversed(connected)}
-    later = (line for line in said if not before(line, firsts.get(line.file, connected[0].line)))
+    later = (
+        line
+        for line in said
+        if (line.position > firsts[line.file].position if line.file in firsts else not before(line, connected[0].line))
+    )
     return sum(line.weight for line in later) <= leeway
 
 

@@ -108,7 +108,7 @@ class Trails:
             for line in _last_of_each([line for line in said if self._is_in_training(line)])
             if 2 * self._voices[line.template or self._tags.get(line, "")] <= max(len(self._run.workers), 2)
         ]
-        if last := next((line for line in reversed(trail.lines) if not line.is_indented), None):
+        if last := next((line for line in reversed(trail.lines) if line.round or not line.is_indented), None):
             trail.is_alone = not self._echoes(last, processes)
             trail.is_repeat = bool(self._alike(last))
             trail.sequel = self._sequel(last, trail.lines)
@@ -126,7 +126,8 @@ class Trails:
         if process is None or process.rank == 0 or last is None:
             return []
         counts = Counter(map(self._run.worker_of, [last, *self._alike(last)]))
-        return own if counts.pop(process, 0) > max(counts.values(), default=0) else []
+        is_news = counts.pop(process, 0) > max(counts.values(), default=0)
+        return [line for line in own if line.template == last.template] if is_news else []
 
     def _unowned_threads(self) -> list[Thread]:
         stacks = [stack for process, stack in self._late_stacks.items() if process.kind != "worker"]

@@ -92,7 +92,7 @@ class Clues:
 
     @cached_property
     def last_line(self) -> Line | None:
-        return next((line for line in self.last_words if not line.is_indented), None)
+        return next((line for line in self.last_words if line.round or not line.is_indented), None)
 
     @cached_property
     def threads(self) -> list[Thread]:
@@ -129,10 +129,18 @@ class Clues:
         """The rounds of a loop, and indented details, go on with what the line above them began."""
         if began := next((mark.line for mark in self.open_save if mark.line in self.trail.lines), None):
             return "saving", began
+        if own := next((part.line for part in self._open_parts if self.run.halt.is_after(part.line)), None):
+            return "saving", own
         for line in self.last_words:
             if (phase := phase_of(line)) is not None or not (line.round or _DETAIL.search(line.body)):
                 return phase or "", line
         return "", None
+
+    @property
+    def _open_parts(self) -> list[Mark]:
+        """Of a save in shards, where as many are unfinished as there are ranks here. Its lines name no rank."""
+        parts = [part for save in self.run.checkpoints.saves[-1:] for part in save.open_parts]
+        return parts if len(parts) == len(self.trail.processes) and not self.trail.is_waiting else []
 
     @property
     def open_save(self) -> Sequence[Mark]:

@@ -90,7 +90,7 @@ _CLAUSE = re.compile(r"[,;] |\. |(?=\b(?:starting|now)\b)")
 _DONE = re.compile(
     r"(?<![a-z])(?<!be )(?:done|finished|complete|saved|wrote|written|stored|loaded|ready|took|uploaded|compiled"
     r"|downloaded"
-    r"|built|succe|resolved|skipping|skipped)"
+    r"|built|succe|skipping|skipped)"
 )
 _RESULT = re.compile(r"(?:loss|acc\w*|score|ppl|f1|map|bleu|wer|iou|top.?\d)\W{1,4}\d*\.\d")
 
@@ -108,7 +108,7 @@ def phase_in(frames: Sequence[Frame]) -> tuple[Phase, int]:
 def phase_of(line: Line) -> Phase | None:
     """Empty if it says that something has ended, and None if it says neither."""
     text = line.body[:400].lower()
-    if line.round and line.round.is_last:
+    if (line.round and line.round.is_last) or "error resolved" in text:
         return ""
     for clause in [text] if line.round else reversed(_CLAUSE.split(text)):
         if not line.round and (_DONE.search(clause) or _RESULT.search(clause)):

@@ -36,7 +36,7 @@ def report_of(runs: Sequence[Explanation], parsed: Parsed, intake: Intake, job: 
         world_size=run.world.size,
         verdict=_verdict(main, job, intake),
         findings=findings,
-        training=training_of([other.analysis for other in runs[: run.number + 1]]),
+        training=training_of(main),
         hosts=sorted(run.hosts),
         frameworks=[name for name in FRAMEWORKS if uses(run, name)],
         versions=Versions(run).stated,

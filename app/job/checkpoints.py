@@ -1,70 +1,23 @@
 """A run's saves: which were written whole, at which step, and which one is safe to resume from."""
 
-import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
-from os.path import commonpath
 from typing import TYPE_CHECKING
 
-from app.job.clock import before
+from app.job.clock import before, is_dated
 from app.job.loops import distinct, round_of
 from app.job.process import Process
+from app.job.saves import Save
 from parsers.facts import Mark
 from parsers.lines import Line
 
 if TYPE_CHECKING:
     from app.job.run import Run
 
-_SAVES_LOOKED_AT = 4000
-_NUMBER = re.compile(r"\d{1,12}")
-
-
-@dataclass(eq=False)
-class Save:
-    """The lines about one checkpoint: a script may print several, and so may every rank."""
-
-    marks: list[Mark] = field(default_factory=list)
-    step: int | None = None
-    is_whole: bool = False
-
-    @property
-    def line(self) -> Line:
-        return self.marks[0].line
-
-    @property
-    def path(self) -> str:
-        """The folder, where its parts are named one by one."""
-        paths = list(dict.fromkeys(mark.path for mark in self.marks if mark.path))
-        folders = [path for path in paths if "/" in path]
-        if len(folders) > 1 and len({path.startswith("/") for path in folders}) == 1:
-            shared = commonpath(folders)
-            if shared in folders or _NUMBER.search(shared.rpartition("/")[2]):
-                return shared
-        return next(iter(folders or paths), "")
-
-    @property
-    def name(self) -> str:
-        """With its step, where one folder holds many and the log says which."""
-        last, step = self.path.rstrip("/").rpartition("/")[2], self.step
-        is_its_own = "." in last or " " in self.path or any(int(n) == step for n in _NUMBER.findall(last))
-        if self.path and (is_its_own or all(mark.step is None for mark in self.marks)):
-            return self.path
-        if step is not None:
-            return f"{self.path} (step {step})" if self.path else f"step {step}"
-        return f"the one at {self.line.file}:{self.line.number}"
-
-    @property
-    def is_async(self) -> bool:
-        return any(mark.tag == "async-save" for mark in self.marks)
-
-    @property
-    def is_said_to_be_done(self) -> bool:
-        """Every process that began it has said so, as often as it began a part."""
-        last = {mark.line.speaker: mark for mark in self.marks}.values()
-        finishers = [mark for mark in last if mark.kind == "saved"]
-        return len(finishers) == len(last) or (len(finishers) == 1 and self.marks[-1].kind == "saved")
+_MARKS_LOOKED_AT = 4000
+_SAVES_BACK = 64
+_OF_THEIR_OWN = ("best", "export")  # Scripts write these beside their usual checkpoint.
 
 
 class Checkpoints:
@@ -75,17 +28,41 @@ class Checkpoints:
     @cached_property
     def saves(self) -> list[Save]:
         marks = [mark for mark in self._run.facts(Mark) if mark.kind in ("saving", "saved")]
-        wordings = {mark.path: mark.line.template for mark in reversed(marks)}
-        # A bare name is a save only once training has begun, and where that is how the name first came up.
-        marks = [m for m in marks if not m.is_vague or (self._place(m.line) and wordings[m.path] == m.line.template)]
+        firsts = {mark.path: mark for mark in reversed(marks)}
+        marks = [mark for mark in marks if not mark.is_vague or self._is_news(mark, firsts[mark.path])]
         if all(mark.line.time for mark in marks):
             marks.sort(key=lambda mark: mark.line.time or 0)
-        saves = list(self._grouped(marks[-_SAVES_LOOKED_AT:]))
-        confirmed = {save.line.template for save in saves if save.is_said_to_be_done}
+        saves = list(self._grouped(marks[-_MARKS_LOOKED_AT:]))
+        saves = [save for save in saves if not save.is_a_copy] or saves
+        like: dict[str, Save] = {}
         for save in saves:
             save.step = self._step(save)
-            save.is_whole = self._is_whole(save, save.line.template in confirmed)
+            save.time = save.line.time or self._time_of_its_step(save)
+            save.is_whole = self._is_whole(save, like.get(save.line.template))
+            like[save.line.template] = save if save.is_whole else like.get(save.line.template, save)
+        self._apply_deletions(saves)
         return saves
+
+    @property
+    def can_resume(self) -> bool:
+        return any(save.is_whole and not save.is_deleted for save in {save.name: save for save in self.saves}.values())
+
+    def _is_news(self, bare: Mark, first: Mark) -> bool:
+        """A name in words of the script's own is a save only during training, and not where it lists older ones."""
+        is_fixed = not any(character.isdigit() for character in bare.path.rpartition("/")[2])
+        return bool(self._place(bare.line)) and (
+            bare is first or (is_fixed and bare.line.template == first.line.template)
+        )
+
+    def _apply_deletions(self, saves: Sequence[Save]) -> None:
+        for deletion in self._run.facts.marks("deleted")[-_SAVES_BACK:]:
+            earlier = [save for save in saves[-_SAVES_BACK:] if not before(deletion.line, save.line)]
+            removed = [save for save in earlier if save.is_removed_by(deletion)]
+            for save in removed:
+                save.is_deleted = True
+            # Trainers make room for a new checkpoint once it is whole.
+            if earlier and earlier[-1] not in removed and earlier[-1].is_said_to_be_done:
+                earlier[-1].is_whole |= before(earlier[-1].marks[-1].line, deletion.line)
 
     def _grouped(self, marks: Sequence[Mark]) -> Iterator[Save]:
         recent: list[Save] = []
@@ -100,6 +77,12 @@ class Checkpoints:
         first, last = save.marks[0], save.marks[-1]
         if len({each.step for each in (mark, first, last)} - {None}) > 1:
             return False
+        if (
+            (mark.tag in _OF_THEIR_OWN or first.tag in _OF_THEIR_OWN)
+            and mark.tag != first.tag
+            and mark.path not in save.paths[:1]
+        ):
+            return is_latest and last.kind == "saving" and first.tag in _OF_THEIR_OWN and mark.kind == "saved"
         is_same = bool(mark.path) and mark.path in (first.path, last.path)
         ends_it = mark.kind == "saved" and last.kind == "saving"
         if ends_it and (is_same or (not mark.path and (is_latest or mark.step is not None))):
@@ -110,8 +93,10 @@ class Checkpoints:
         return is_latest and is_part and not is_anew and self._are_in_one_round(last.line, mark.line)
 
     def _are_in_one_round(self, first: Line, second: Line) -> bool:
-        if self._rounds_beside(first) is self._rounds_beside(second):
+        if first.file == second.file and self._rounds_beside(first) is self._rounds_beside(second):
             return self._place(first) == self._place(second)
+        if first.time is not None and second.time is not None and not is_dated(first, second):
+            return True
         lasts = (self._rounds_beside(line)[: self._place(line)][-1:] for line in (first, second))
         return len({round_of(last[0]).count if last else None for last in lasts}) == 1
 
@@ -127,18 +112,31 @@ class Checkpoints:
             self._rounds[worker] = distinct(worker.rounds if worker else self._run.work.own_rounds)
         return self._rounds[worker]
 
-    def _is_whole(self, save: Save, is_usually_confirmed: bool) -> bool:
-        """Where a script only announces its saves, it takes more training, or a finish, to show that one ended."""
+    def _is_whole(self, save: Save, like: Save | None) -> bool:
+        """`like` is the last that began in the same words. One that is only announced takes later work to show it."""
         last, ending = save.marks[-1].line, self._run.ending
         if ending.clean_exit or (ending.finish and before(last, ending.finish)):
             return True
-        went_on = any(before(last, line) for line in self._run.work.advances)
+        went_on = any(before(last, line) for line in self._later_work)
         if save.is_said_to_be_done:
             # The weights may be only its first part.
             is_a_part = all(mark.path not in ("", save.path) for mark in save.marks if mark.kind == "saved")
             is_announced = any(mark.path == save.path for mark in save.marks)
-            return went_on or ending.finish is not None or not (is_a_part and is_announced)
-        return went_on and not is_usually_confirmed and not save.is_async
+            is_short = like is not None and len(save.paths) < len(like.paths)
+            return went_on or ending.finish is not None or not (is_short or (is_a_part and is_announced))
+        return went_on and not (like and like.is_said_to_be_done) and not (save.is_async or save.open_parts)
+
+    @cached_property
+    def _later_work(self) -> list[Line]:
+        """Where each loop last moved, but for those that are saves themselves."""
+        saving = {mark.line for mark in self._run.facts(Mark) if mark.kind in ("saving", "saved")}
+        work = self._run.work
+        others = (distinct(phase.own_rounds) for phase in work.phases if phase not in work.trainings)
+        return [*work.advances, *(rounds[-1] for rounds in others if len(rounds) > 1 and rounds[-1] not in saving)]
+
+    def _time_of_its_step(self, save: Save) -> float | None:
+        last = self._rounds_beside(save.line)[: self._place(save.line)][-1:]
+        return next((line.time for line in last if round_of(line).count == save.step), None)
 
     def _step(self, save: Save) -> int | None:
         """As stated; or a number in its name that fits between the rounds around it; or the round just printed."""
@@ -151,8 +149,7 @@ class Checkpoints:
         count = round_of(last).count
         stride = max((count - round_of(rounds[place - 2]).count) // last.weight if place > 1 else count, 1)
         upto = round_of(following).count if following else count + stride
-        numbers = (int(n) for mark in save.marks[:8] for n in _NUMBER.findall(mark.path.rpartition("/")[2]))
-        if named := next((number for number in numbers if count <= number <= max(upto, count)), None):
+        if named := next((number for number in save.numbers if count <= number <= max(upto, count)), None):
             return named
         is_next = upto == count + 1 or self._no_step_fits(last, save, following, stride)
         return count if is_next and not training.restarts else None
@@ -173,6 +170,10 @@ def _is_no_later(first: Line, second: Line) -> bool:
 
 
 def _may_be_one(path: str, other: str) -> bool:
-    """The same checkpoint, a part of it, or a file beside it."""
+    """The same checkpoint, a part of it, or a file near it."""
     shorter, longer = sorted((path, other), key=len)
-    return shorter in longer or "/" not in path or path.rpartition("/")[0] == other.rpartition("/")[0]
+    return (
+        shorter in longer
+        or "/" not in path
+        or path.rsplit("/", 2)[0] in (other.rsplit("/", 2)[0], other.rpartition("/")[0])
+    )

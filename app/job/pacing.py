@@ -44,7 +44,8 @@ def lags(run: "Run") -> list[Lag]:
     rounds = _shared_rounds(run)
     found: dict[Process, Lag] = {}
     for lag in (*_by_timings(rounds), *_by_stamps(run, rounds)):
-        found.setdefault(lag.process, lag)
+        if not (round_of(lag.since).loop.is_staged and lag.since in rounds[0].values()):
+            found.setdefault(lag.process, lag)
     speaking = {process for each in rounds for process in each}
     return sorted(found.values(), key=lambda lag: lag.process.rank or 0) if 2 * len(found) <= len(speaking) else []
 
@@ -134,7 +135,9 @@ def slowdown(run: "Run") -> Slowdown | None:
     onset = max(range(1, len(paces) - _LEAST_WINDOWS + 1), key=balances.__getitem__)
     earlier, later = median(paces[:onset]), median(paces[onset:])
     is_steady = sorted(paces[onset:])[(len(paces) - onset) // 5] > 1.2 * earlier
-    return Slowdown(windows[onset][0], earlier, later) if is_steady and later > _MUCH * earlier else None
+    sizes = [round_of(line).size or 1 for line, _ in windows]
+    growth = max(median(sizes[onset:]) / median(sizes[:onset]), 1)  # A larger batch rightly takes longer.
+    return Slowdown(windows[onset][0], earlier, later) if is_steady and later > _MUCH * growth * earlier else None
 
 
 def _windows(rounds: Sequence[Line]) -> Iterator[tuple[Line, float]]:

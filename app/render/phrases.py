@@ -1,5 +1,6 @@
 """The words that the terminal, Markdown and the page have in common."""
 
+import re
 from typing import NamedTuple
 
 from app.report import (
@@ -33,7 +34,11 @@ CONFIDENCES: dict[Confidence, str] = {
     "low": "The best reading of little evidence.",
 }
 _KINDS_OF_ADVICE: dict[AdviceKind, str] = {"fix": "Fix", "workaround": "Try", "learn": "Find out"}
-_UNSAFE = {"unfinished": "nothing shows that its save ended", "after-nan": "it was saved after the loss went NaN"}
+_UNSAFE = {
+    "unfinished": "nothing shows that it was written whole",
+    "after-nan": "it was saved after the loss went NaN",
+    "unreadable": "the job could not read it",
+}
 _AFTER_THE_WORK = ("healthy", "exit-hang")
 
 
@@ -91,14 +96,20 @@ def _where_to_resume(report: Report) -> str:
         return ""
     unsafe = ""
     if training.unsafe_reason:
-        unsafe = f" Do not use {code(training.unsafe_checkpoint or '')}: {_UNSAFE[training.unsafe_reason]}."
+        unsafe = f" Do not use {_checkpoint(training.unsafe_checkpoint or '')}: {_UNSAFE[training.unsafe_reason]}."
     if training.checkpoint:
         step = training.checkpoint_step
         of_step = "" if step is None or f"step {step}" in training.checkpoint else f", of step {step:,}"
-        return f"{'' if is_done else 'From '}{code(training.checkpoint)}{of_step}.{_loss(training)}{unsafe}"
+        where = f"{'' if is_done else 'from '}{_checkpoint(training.checkpoint)}{of_step}"
+        return f"{sentence(where)}.{_loss(training)}{unsafe}"
     if unsafe:
         return f"The logs show no sound checkpoint.{unsafe}"
     return "" if is_done or report.verdict.step is None else "The logs show no checkpoint."
+
+
+def _checkpoint(name: str) -> str:
+    """Some logs give it no name."""
+    return f"the checkpoint of {name}" if re.match(r"(?:step|epoch|line) \d+(?:$| of )", name) else code(name)
 
 
 def _loss(training: Training) -> str:

@@ -27,3 +27,5 @@ RUNNING_TOTAL = re.compile(r"^(?:eta|elapsed|uptime|remaining|wall|left|ts)$|(?:
 WAITING = re.compile(
     r"(?<!data.)(?<!loader.)(?<!io.)wait(?!.(?:data|io))|comm(?!p)|reduce|gather|sync|barrier|idle|nccl|bubble"
 )
+SIZE = re.compile(r"(?:batch.?size|\bg?bsz?|seq(?:uence)?.?len(?:gth)?)\W*$")
+STAGE = re.compile(r"stage|\bpp(?:_rank)?\b")

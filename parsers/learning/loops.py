@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
+from math import prod
 
 from parsers.learning import hints
 from parsers.learning.templates import Column, Table, by_voice
@@ -162,6 +163,7 @@ def _loop(counter: _Counter) -> Loop | None:
         and (counter.is_steady or counter.is_step or bool(main.total and metrics)),
         is_bounded=bool(main.total or counter.falls),
         is_hinted=is_training and (counter.is_step or has_loss or is_epoch),
+        is_staged=bool(hints.STAGE.search(text)),
         is_monitor=is_monitor or is_schedule,
         is_noisy=any(_turns(other.decimals or other.integers or ()) > 1 for other in table.columns[main.index + 1 :]),
     )
@@ -177,12 +179,13 @@ def _mark_rounds(loop: Loop, column: Column, others: Sequence[Column]) -> None:
     outer = [other for other in others if other.index < column.index]
     loop.is_nested |= bool(outer)
     timings = timings_in(column.table)
+    sizes = [other.integers for other in column.table.columns if hints.SIZE.search(other.before) and other.integers]
     for row, (line, count) in enumerate(zip(column.table.lines, column.integers or (), strict=True)):
         total = _total(column, row)
         is_last = count == total and all(
             other.integers and other.integers[row] == _total(other, row) for other in outer
         )
-        line.round = Round(loop, count, is_last, total, timings=timings[row])
+        line.round = Round(loop, count, is_last, total, timings=timings[row], size=prod(each[row] for each in sizes))
 
 
 def _total(column: Column, row: int) -> int | None:

@@ -92,6 +92,7 @@ SHOWN = {
     "An upload, or a call to a tracker": (absent(said(2, "uploading the samples")), "uploading", "background"),
     "A stack that waits on the network": (absent(frames=[f"{STD}ssl.py:read", "/w/train.py:ask"]), "ssl.py", "`ask (train.py"),
     "Evaluating, while the others wait": (absent(said(2, "running validation")), "validation", "every rank"),
+    "Scoring an evaluation that has been run": (absent("[rank2]:Validation: 100%|##| 9/9 [00:09<00:00, 1.0it/s]", said(2, "Evaluating boxes")), "boxes", "predictions"),
     "Generating, while the others wait": (absent(said(2, "generating previews")), "previews", "all ranks"),
     "Loading a checkpoint": (absent(frames=[f"{LIB}torch/serialization.py:load"], trained=False), "serialization", "own disk"),
     "Reading data": (absent(frames=["/w/data.py:read_shard"]), "read_shard", "same seed"),
@@ -145,6 +146,7 @@ SHOWN = {
     "An Intel GPU is lost": (failed(LOST), "DEVICE_LOST", "dmesg"),
     "A kernel's assertion on an index or a label": (lines(start(), "Loss.cu:250: nll: block: [0,0,0], thread: [3,0,0] Assertion `t >= 0 && t < n_classes` failed.", raised(2, [], "RuntimeError: CUDA error: device-side assert triggered")), "n_classes", "labels"),
     "Libfabric aborts a process that forks": (lines(start(False), "to the fork() system call to create a child process.", "the libfabric EFA provider is operating in", "srun: error: a: task 2: Aborted"), "fork()", "FI_EFA_FORK_SAFE=1"),
+    "A checkpoint cannot be read": (failed("RuntimeError: PytorchStreamReader failed reading zip archive", [f"{LIB}torch/serialization.py:load"], trained=False), "zip archive", "the one before"),
     "A file is missing, but not on the first node": (on_the_second_node("FileNotFoundError: /cache/index.npy"), "index.npy", "all nodes share"),
     "A module is missing, but not on the first node": (on_the_second_node("ModuleNotFoundError: No module named 'apex'"), "apex", "on node-1"),
     "The data runs out before the steps do": (failed("StopIteration"), "StopIteration", "no more steps"),
@@ -193,9 +195,10 @@ def test_a_first_remedy_is_two_sentences_at_most():
         absent(said(2, "Saving checkpoint to /c/step_5", "Saved checkpoint to /c/step_5"), earlier=said(1, "Saved checkpoint to /c/step_5")),
         absent(earlier=[*said(2, "running validation", at="08:52:10"), *steps(6, 8, prefix="[rank0]:")]),
         absent("wandb: Network error (ReadTimeout), entering retry loop.", steps(6, 8, prefix="[rank0]:"), rank=0),
+        absent("wandb: Network error (ReadTimeout), entering retry loop.", "wandb: Network error resolved after 0:00:08", rank=0),
         absent("running validation"),
     ],
-    ids=["no word", "a save that ended", "an old evaluation", "an old retry", "rank 0's line, and rank 2 absent"],
+    ids=["no word", "a save that ended", "an old evaluation", "an old retry", "a retry that worked", "rank 0's line, and rank 2 absent"],
 )  # fmt: skip
 def test_where_the_logs_do_not_show_why_it_leads_with_an_experiment(logs):
     report = report_of(logs)

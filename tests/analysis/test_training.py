@@ -8,7 +8,7 @@ import pytest
 from app.render.html import as_offline_html
 from app.render.markdown import as_markdown
 from app.render.text import as_text
-from tests.support.hangs import absent, limit, said
+from tests.support.hangs import LIB, absent, limit, raised, said
 from tests.support.jobs import lines, report_of, roll_call, traceback
 
 EIGHT = 1_773_475_200
@@ -185,3 +185,45 @@ def test_a_nan_that_one_rank_skipped_spoils_no_later_checkpoint():
     skipped = f"{at(899)} rank 3: step 14: loss is nan, skipping this batch\n"
     training = report_of({"0.log": job(saved("Saved checkpoint /c/{n}.pt")), "3.log": skipped}).training
     assert (training.checkpoint, training.nan_since_step) == ("/c/20.pt", None)
+
+
+SHARDS = [f"[Torch] {verb} /c/global_step{{n}}/rank_{rank}.pt" for verb in ("Saving", "Saved") for rank in range(3)]
+PARTS = [f"Saved {part} to /c/step_{{n}}/actor/{part}.pt" for part in ("model", "optim", "extra")]
+TRAINER = ["Saving model checkpoint to /c/checkpoint-{n}", "Model weights saved in /c/checkpoint-{n}/model.safetensors"]
+
+
+@pytest.mark.parametrize(
+    ("events", "checkpoint", "unsafe"),
+    [
+        (saved("Saved checkpoint /c/{n}.pt") | {21: ["no better, removing /c/20.pt"]}, "/c/10.pt", None),
+        (saved(*TRAINER, steps=[10]) | saved(*TRAINER, "Deleting older checkpoint [/c/checkpoint-10]", steps=[25]), "/c/checkpoint-25", None),
+        (saved(*SHARDS, steps=[10]) | saved(*SHARDS[:3], *SHARDS[4:], steps=[25]), "/c/global_step10", "/c/global_step25"),
+        (saved(*PARTS, steps=[10]) | saved(*PARTS[:2], steps=[25]), "/c/step_10", "/c/step_25"),
+        (saved("saving checkpoint to out", steps=[10, 25]), None, "out"),
+        (saved("Saved state to /c/checkpoint-{n}", steps=[10]) | saved("Saved EMA weights to /e/{n}.safetensors", steps=[20]), "/c/checkpoint-10", None),
+        ({10: ["  ('/c/ck-1.pth.tar', 51.0)"], 20: ["  ('/c/ck-1.pth.tar', 51.0)", "  ('/c/ck-2.pth.tar', 50.0)"]}, "/c/ck-2.pth.tar", None),
+        ({25: ["Saving checkpoint to /c/25.pt", *(f"val {n}/9" for n in range(1, 5))]}, "/c/25.pt", None),
+    ],
+    ids=["deleted", "rotated", "a shard unfinished", "fewer parts", "one folder", "an export", "a ranking", "other work after it"],
+)  # fmt: skip
+def test_it_names_no_checkpoint_that_is_gone_or_partial(events, checkpoint, unsafe):
+    log = job(events).replace(f"{at(1500)} val 4", f"{at(1510)} val 4")
+    training = report_of(log).training
+    assert (training.checkpoint, training.unsafe_checkpoint) == (checkpoint, unsafe)
+
+
+def test_a_checkpoint_that_the_requeued_job_could_not_read_is_unsafe():
+    requeue = limit("08:25:30").replace("TIME LIMIT", "JOB REQUEUE")
+    error = raised(
+        1, [f"{LIB}torch/serialization.py:load"], "RuntimeError: PytorchStreamReader failed reading zip archive"
+    )
+    exit = "E0314 11:35:00.1 9 torch/distributed/elastic/multiprocessing/api.py:869] failed (exitcode: 1) local_rank: 1 (pid: 41) of binary: python"
+    report = report_of(job(saved("Saved checkpoint /c/{n}.pt"), end=[requeue, *error, exit]))
+    assert (report.verdict.cause, report.training.checkpoint) == ("rank-exception", "/c/10.pt")
+    assert (report.training.unsafe_reason, report.training.lost_seconds) == ("unreadable", 930)
+
+
+def test_a_larger_batch_is_no_slowdown_and_a_pipelines_stages_are_not_slow():
+    ramp = rounds(lambda _, step: (0, f"batch size: {64 if step < 25 else 256}"), lambda step: 10 if step < 25 else 38)
+    assert report_of(ramp).training.slowdown is None
+    assert slow(rounds(lambda rank, _: (0, f"pp_stage {rank} data_time {0.0 if rank else 5.0} step_time 10.0"))) == []

@@ -232,6 +232,13 @@ WORK = [
         fix=fix("Give the request in {inner} a timeout and a retry: a socket that has none waits for ever."),
     ),
     Sign(
+        shows="Scoring an evaluation that has been run",
+        during=["evaluating"],
+        when=lambda clues: clues.is_alone and any(ln.round and ln.round.is_last for ln in clues.trail.lines[-3:-1]),
+        why="{Who} {was} still working out an evaluation's result{after} while the others waited",
+        fix=fix("Have {who} write the predictions out, and score them in a process that training does not wait for."),
+    ),
+    Sign(
         shows="Evaluating, while the others wait",
         during=["evaluating"],
         when=lambda clues: clues.is_alone,

@@ -12,6 +12,7 @@ from app.catalogue.entry import Cite, Wording, cite, cite_any, entry
 from app.catalogue.phrases import Who, for_how_long, hosts_of, on_hosts, one_or_many, sentences, who
 from app.catalogue.signs import provided
 from app.catalogue.stalls import cite_waits, group_name, nearest_operation, stacks_side_by_side, wait_chain
+from app.job.clock import before
 from app.job.process import Process
 from app.report import Advice
 from app.wording import listed, sentence
@@ -125,7 +126,8 @@ def _state(first: Process, lags: Sequence[ProcessState]) -> str:
 
 
 def _signs_of_life(analysis: Analysis, process: Process, cited: set[Line]) -> list[Cite]:
-    last = analysis.run.coverage.last_line(process) or next(reversed(process.rounds), None)
+    last, halt = analysis.run.coverage.last_line(process), analysis.run.work.halt
+    last = last if last and not (halt and before(last, halt)) else next(reversed(process.rounds), None)
     signs = [cite(last, f"The last thing that {process.name} said of its work")] if last and last not in cited else []
     locks = [mark for mark in process.marks("remark") if mark.tag == "interpreter-locked"]
     signs += cite_any(locks, "A thread held its interpreter lock")

@@ -31,7 +31,7 @@ def slowed_down(analysis: Analysis) -> Iterator[Wording]:
 def lag_wording(run: Run) -> Wording:
     slow, first = [lag.process for lag in run.lags], run.lags[0]
     since = "" if run.work.step is None else f" from step {round_of(first.since).count:,} on"
-    part = f", in {code(first.label)}" if first.label else ""
+    part = f", in {code(first.label)}" if first.label and {lag.label for lag in run.lags} == {first.label} else ""
     return Wording(
         summary=f"{Who(slow)} kept the others waiting about {seconds(first.seconds)} a round{since}{part}",
         evidence=[cite(first.since, "Its first slow round"), Cite(first.peer, "A peer in that round")],

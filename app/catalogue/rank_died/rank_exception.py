@@ -26,7 +26,18 @@ def _came_back(clues: Clues) -> bool:
     return any((other.type, other.message) == (error.type, error.message) for other in previous.facts(Error))
 
 
+DAMAGED_CHECKPOINT = Sign(
+    shows="A checkpoint cannot be read",
+    line=r"PytorchStreamReader failed \w+|Ran out of input|data was truncated|unexpected EOF|HeaderTooSmall"
+    r"|MetadataIncomplete",
+    during=["restoring"],
+    when=lambda clues: not clues.run.work.rounds,
+    why="The checkpoint that the job tried to resume from is damaged, as one is whose save was cut short",
+    fix=fix("Move that checkpoint aside, and resume from the one before it."),
+    action="fix-config",
+)
 SIGNS = [
+    DAMAGED_CHECKPOINT,
     Sign(
         shows="A file is missing, but not on the first node",
         line=r"FileNotFoundError.*",

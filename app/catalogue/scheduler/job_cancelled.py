@@ -18,9 +18,8 @@ def job_cancelled(cause: Cause, analysis: Analysis) -> Wording:
     stops = cause.node.facts
     number = next((stop.signal for stop in stops if isinstance(stop, Stop) and stop.signal), 15)
     preempted = any(stop.details.get("reason", "").startswith("PREEMPT") for stop in stops)
-    has_saved = any(save.is_whole for save in analysis.run.checkpoints.saves)
-    again = "Run it again, and have it save as it goes." if analysis.run.work.rounds else "Run it again."
-    advice = [fix("Resume it from its last checkpoint." if has_saved else again)]
+    again = "Run it again, and have it keep a checkpoint as it goes." if analysis.run.work.rounds else "Run it again."
+    advice = [fix("Resume it from its last checkpoint." if analysis.run.checkpoints.can_resume else again)]
     if number == 1:
         advice.insert(0, fix("Start it under tmux or as a batch job. `nohup` does not shield torchrun from SIGHUP."))
     elif not preempted and number != 2:

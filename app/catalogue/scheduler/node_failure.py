@@ -11,7 +11,7 @@ from app.wording import listed
 def node_failure(cause: Cause, analysis: Analysis) -> Wording:
     """The scheduler reports a lost node. The node in Slurm's CANCELLED line is the step's first, not the lost one."""
     hosts, lost = list(cause.node.hosts), cause.node.processes
-    unnamed = "These logs do not say which. The node in the CANCELLED line is only the first of the step."
+    unnamed = "These logs do not say which node. The one in the CANCELLED line is only the first of the step."
     return Wording(
         summary=f"The scheduler lost {listed(hosts) or 'a node'}",
         detail=f"It ran {who(lost)}." if lost else "" if hosts else unnamed,

@@ -27,7 +27,7 @@ def time_limit(cause: Cause, analysis: Analysis) -> Wording:
 
 
 def _advice(run: Run) -> list[Advice]:
-    if any(save.is_whole for save in run.checkpoints.saves):
+    if run.checkpoints.can_resume:
         advice = [fix("Resume from the last checkpoint in a new job.")]
     else:
         advice = [fix("Ask for more time, or save a checkpoint well before the limit and resume from that.")]

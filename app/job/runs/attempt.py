@@ -8,6 +8,8 @@ from parsers.lines import Line
 
 _SECONDS_TO_RESTART = 5
 _LONGEST_GRACE = 300
+_LEAST_REQUEUE = 150
+_ZONE_STEP = 1800
 LONGEST_TEARDOWN = 3600
 _SUMMARIES = ("root-cause", "mpirun")  # A launcher's last word.
 
@@ -62,7 +64,9 @@ class Attempt:
         if isinstance(fact, Mark) and fact.kind == "start":
             return bool((self._has_worked and self.stop) or ((self._has_worked or self._exit) and self.repeats(fact)))
         if isinstance(fact, Stop) or fact.tag == "first-failure":
-            return bool(fact.pid and fact.agent and fact.agent in self._failed_agents)
+            return bool(
+                fact.pid and ((fact.agent and fact.agent in self._failed_agents) or self._outlives_a_requeue(fact))
+            )
         if not self.repeats(fact):
             return self._is_long_over(fact.line) and not isinstance(fact, Wait | Exit) and fact.by == "worker"
         if fact.tag == "init":  # A job may make another communicator of the same size at any time.
@@ -70,6 +74,14 @@ class Attempt:
         return self.end is not None or (
             fact.pid not in (None, self._starts[_once_per_start(fact)]) and self._last is not None
         )
+
+    def _outlives_a_requeue(self, fact: Fact) -> bool:
+        """Slurm kills within its grace time, and holds a requeued job back. Its clock may be in another zone."""
+        stop = self.stop
+        if not (isinstance(stop, Stop) and stop.is_requeue and stop.line.time and fact.line.time):
+            return False
+        later = fact.line.time - stop.line.time
+        return later > 0 and _LEAST_REQUEUE < later % _ZONE_STEP < _ZONE_STEP - _LEAST_REQUEUE
 
     def _is_long_over(self, line: Line) -> bool:
         return self._has_exited(line) and self._time is not None and (line.time or 0) > self._time + LONGEST_TEARDOWN
