@@ -121,6 +121,15 @@ class Job:
     def dumps_on_timeout(self):
         return self.torch >= (2, 7) or (self.evidence == "recorder" and self.torch >= (2, 4))
 
+    @property
+    def batches_transfers(self):
+        """Its pipeline uses `batch_isend_irecv`."""
+        return self.torch >= (2, 6) and self.id % 2 == 0
+
+    @property
+    def slurm(self):
+        return (25, 5) if self.id % 3 == 0 else (23, 11)
+
     def describe(self):
         return (
             f"PyTorch {dotted(self.torch)}, {len(self.hosts)}x{self.gpus} GPUs, tp {self.tensor}, pp {self.pipeline}, "
@@ -182,7 +191,9 @@ def _possible_evidence(torch, tensor, pipeline):
     if pipeline == 1:
         kinds.append("coll")
     if pipeline == tensor == 1:
-        kinds += ["desync", "ras"] if BUILDS[torch][0] >= (2, 24) else ["desync"]
+        kinds.append("desync")
+    if pipeline == 1 and BUILDS[torch][0] >= (2, 24):
+        kinds.append("ras")
     return kinds
 
 

@@ -88,7 +88,7 @@ def _srun(run):
     if job.kill_on_bad_exit and (first := _first_failure(run, run.ranks)):
         time = run.exits[first].time + 0.3
         run.announce(None, time, f"srun: Terminating StepId={job.id}.0")
-        slurm.cancelled(run, time + 0.01, f"STEP {job.id}.0")
+        slurm.cancelled(run, time + 0.01, f"STEP {job.id}.0", after_a_failure=True)
         _terminate(run, run.ranks, time + 0.02)
     elif run.stop:
         _terminate(run, run.ranks, run.stop.time)

@@ -16,6 +16,8 @@ NOTED = {"nccl_debug": ["INFO"], "launcher": [*TORCHRUN, "srun", "mpirun"], **PL
 @fault(weight=5, decoys=[1, 2, 4], **PLAIN)
 def healthy(run):
     trainer.finish(run)
+    if run.job.launcher in SLURM and run.job.id % 2:  # The batch script left a monitor running as another step.
+        slurm.cancelled(run, max(exit.time for exit in run.exits.values()) + 2, f"STEP {run.job.id}.1")
     conclude(run)
     expectation = run.expect("healthy", [], "Training reaches its last step and says so, and no process fails.")
     expectation.not_notes = ["socket-fallback", "hosts-differ", "recovered-by-restart"]

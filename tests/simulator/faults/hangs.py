@@ -87,6 +87,20 @@ def silent_hang(run):
     return run.expect("rank-absent", [culprit], why)
 
 
+@fault(weight=2, torch=torch_since(2, 7), evidence=["ras"], gpus=[4, 8], tensor=[2, 4], pipeline=[1], nodes=[2, 3])
+def hang_seen_by_ras(run):
+    """Only RAS shows it, and there ranks count within each communicator."""
+    culprit = run.rng.choice(run.ranks)
+    stall = stall_without(run, trainer.train(run), [culprit])
+    snapshots.add_ras_reports(run, stall)
+    for rank in run.ranks:
+        run.end(rank, stall.time + 100, None)
+    conclude(run)
+    why = f"In its tensor-parallel group, {listed([culprit])} has launched fewer calls than its peers."
+    is_numbered = run.job.nccl_debug == "INFO" or "ncclras-1.json" in run.files
+    return run.expect("rank-absent", [culprit], why, shown=is_numbered)
+
+
 @fault(torch=torch_since(2, 7), nccl_debug=["INFO"], launcher=SLURM, evidence=["none"], **DATA_PARALLEL)
 def absent_from_init(run):
     culprit = run.rng.choice(run.ranks[1:])

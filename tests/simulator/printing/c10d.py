@@ -42,6 +42,8 @@ def shown_seq(job, call):
 
 
 def work(job, call):
+    if call.op in POINT_TO_POINT and job.batches_transfers:
+        return f"WorkNCCL(SeqNum={call.seq}, OpType=COALESCED, NumelIn=0, NumelOut=0, Timeout(ms)={job.timeout * 1000})"
     sizes = "NumelIn={}, NumelOut={}, ".format(*call.sizes) if job.torch >= (2, 1) else ""
     return f"WorkNCCL(SeqNum={shown_seq(job, call)}, OpType={call.op}, {sizes}Timeout(ms)={job.timeout * 1000})"
 

@@ -29,9 +29,12 @@ def add_dumps(run, stall, ranks):
 def dump(job, rank, stall, capacity):
     done, pending = stall.history(job, rank.number), stall.pending[rank.number]
     entries = [
-        _entry(job, rank, record, call, stall.time + min(record - len(done), 0) * 0.1, record < len(done))
+        entry
         for record, call in list(enumerate(done + pending))[-capacity:]
-    ]
+        for entry in _as_recorded(
+            job, _entry(job, rank, record, call, stall.time + min(record - len(done), 0) * 0.1, record < len(done))
+        )
+    ][-capacity:]
     if job.torch < (2, 3):
         return entries
     groups = dict.fromkeys([job.world, *job.groups_of(rank.number).values()])
@@ -48,6 +51,14 @@ def dump(job, rank, stall, capacity):
     if job.torch >= (2, 8):
         content["comm_lib_version" if job.torch >= (2, 9) else "nccl_version"] = dotted(job.nccl)
     return content
+
+
+def _as_recorded(job, entry):
+    """A batch's transfers never get a state. Its closing entry does, and passes for a collective."""
+    if not (job.batches_transfers and entry["is_p2p"]):
+        return [entry]
+    closing = {"profiling_name": "nccl:coalesced", "is_p2p": False, "input_sizes": [], "output_sizes": []}
+    return [entry | {"state": "scheduled", "retired": False, "time_discovered_completed_ns": None}, entry | closing]
 
 
 def _status(group, done, pending):

@@ -14,10 +14,16 @@ def tasks_ended(run, time, host, tasks, code):
     run.announce(None, time, f"srun: error: {host.name}: task{'s' * (len(tasks) > 1)} {ranges}: {outcome}")
 
 
-def cancelled(run, time, what, reason=""):
+def cancelled(run, time, what, reason="", after_a_failure=False):
     first = run.job.hosts[0]
     when = f"{run.job.clock(first, time):%Y-%m-%dT%H:%M:%S}"
-    run.announce(None, time, f"slurmstepd: error: *** {what} ON {first.name} CANCELLED AT {when}{reason} ***")
+    prefix = "slurmstepd:"
+    if run.job.slurm >= (25, 5):
+        prefix, reason = (
+            f"[{when}.332]",
+            reason or (" DUE TO TASK FAILURE" if after_a_failure else " DUE to SIGNAL Terminated"),
+        )
+    run.announce(None, time, f"{prefix} error: *** {what} ON {first.name} CANCELLED AT {when}{reason} ***")
 
 
 def stop_job(run):

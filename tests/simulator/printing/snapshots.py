@@ -41,12 +41,13 @@ def _spy_json(rank, stack, active):
 
 
 def add_ras_reports(run, stall):
-    """Two reports that agree, for a job whose only communicator is the world's."""
-    job = run.job
-    launched = {
-        rank: Counter(nccl.OPERATIONS[call.op] for call in stall.history(job, rank.number) + stall.pending[rank.number])
-        for rank in run.ranks
-    }
+    """Two reports that agree, of every communicator."""
+    job, launched = run.job, {}
+    for rank in run.ranks:
+        calls = stall.history(job, rank.number) + stall.pending[rank.number]
+        for group in dict.fromkeys([job.world, *job.groups_of(rank.number).values()]):
+            counts = Counter(nccl.OPERATIONS[call.op] for call in calls if call.group == group)
+            launched.setdefault(group, {})[rank] = counts
     as_json = job.nccl >= (2, 28, 7) and run.rng.random() < 0.5
     for number in (1, 2):
         text = _ras_json(job, launched, stall.time + 40 * number) if as_json else _ras_text(job, launched)
@@ -59,9 +60,15 @@ def _cuda_number(job):
 
 
 def _ras_text(job, launched):
-    warnings = [line for op in ("Broadcast", "AllGather", "AllReduce") for line in _ras_mismatch(op, launched)]
+    rows, warnings = [], []
+    for number, (group, members) in enumerate(launched.items()):
+        found = [line for op in ("Broadcast", "AllGather", "AllReduce") for line in _ras_mismatch(op, members)]
+        size, hosts = len(members), len({rank.host.ip for rank in members})
+        rows.append(
+            f"{number:5}{1:10}{hosts:10}{size // hosts:10}{size:10}{size:10}   RUNNING  {'MISMATCH' if found else '    OK'}"
+        )
+        warnings += [f"#{number}-0 ({nccl.comm_id(job, group):016x}) MISMATCH", *found, ""] if found else []
     nodes, cuda = len(job.hosts), _cuda_number(job)
-    heading = [f"#0-0 ({nccl.comm_id(job, job.world):016x}) MISMATCH"] if warnings else []
     return "\n".join(
         [
             f"NCCL version {dotted(job.nccl)} compiled with CUDA {job.cuda}",
@@ -73,10 +80,9 @@ def _ras_text(job, launched):
             "Communicators... (0.01s)\n=============\n",
             "Group     Comms     Nodes     Ranks     Ranks     Ranks    Status  Errors",
             "    #  in group  per comm  per node  per comm  in group",
-            f"{0:5}{1:10}{nodes:10}{job.gpus:10}{job.size:10}{job.size:10}   RUNNING  {'MISMATCH' if warnings else '    OK'}\n",
-            "Errors\n======\n",
+            *rows,
+            "\nErrors\n======\n",
             "Warnings\n========\n",
-            *heading,
             *warnings,
             "",
         ]
@@ -92,37 +98,40 @@ def _ras_mismatch(op, launched):
         ranks = [rank for rank, counts in launched.items() if counts[op] == count]
         who = [f"GPU {rank.local} managed by process {rank.pid} on node {rank.host.ip}" for rank in ranks]
         if size == 1:
-            yield f"  Rank {ranks[0].number} has launched up to operation {count} -- {who[0]}"
+            yield f"  Rank {list(launched).index(ranks[0])} has launched up to operation {count} -- {who[0]}"
             continue
         yield f"  {size} ranks have launched up to operation {count}"
         if size <= min(10, len(launched) / 4):
-            yield from (f"  Rank {rank.number} -- {each}" for rank, each in zip(ranks, who, strict=True))
+            yield from (f"  Rank {list(launched).index(rank)} -- {each}" for rank, each in zip(ranks, who, strict=True))
 
 
-def _ras_json(job, launched, time):
+def _ras_communicator(job, group, members):
     status = {"init_state": 0, "async_error": 0, "finalize_called": False, "destroy_flag": False, "abort_flag": False}
     operations = ("Broadcast", "Reduce", "AllGather", "ReduceScatter", "AllReduce")
     ranks = [
-        {"rank": rank.number, "host": rank.host.ip, "pid": rank.pid, "cuda_dev": rank.local, "nvml_dev": rank.local}
+        {"rank": index, "host": rank.host.ip, "pid": rank.pid, "cuda_dev": rank.local, "nvml_dev": rank.local}
         | {"status": status, "collective_counts": {op: counts[op] for op in operations}}
-        for rank, counts in launched.items()
+        for index, (rank, counts) in enumerate(members.items())
     ]
-    communicator = {
-        "hash": f"{nccl.comm_id(job, job.world):#x}",
+    return {
+        "hash": f"{nccl.comm_id(job, group):#x}",
         "secondary_hash": "0x5f1c2ab07e93d411:0x8c1e44a2b7d09f63",
-        "size": job.size,
-        "ranks_count": job.size,
+        "size": len(ranks),
+        "ranks_count": len(ranks),
         "missing_ranks_count": 0,
         "ranks": ranks,
         "missing_ranks": [],
     }
+
+
+def _ras_json(job, launched, time):
     report = {
         "nccl_version": dotted(job.nccl),
         "cuda_runtime_version": _cuda_number(job),
         "cuda_driver_version": _cuda_number(job),
         "timestamp": f"{job.clock(job.hosts[0], time):%Y-%m-%d %H:%M:%S}",
-        "communicators_count": 1,
-        "communicators": [communicator],
+        "communicators_count": len(launched),
+        "communicators": [_ras_communicator(job, group, members) for group, members in launched.items()],
         "ras": {"collection_time_sec": 0.01, "timeouts_count": 0},
     }
     return json.dumps(report, indent=2)
