@@ -1,14 +1,15 @@
 """The eleven kinds of fact that logs give, whichever program printed them and in whatever words."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Literal
 
-from parsers.frames import Frame, Thread
+from parsers.frames import Frame, Thread, blocking_call
 from parsers.lines import Line
 
 WORLD = "default"  # The group of all ranks.
 STORE = "the store"  # The operation of a wait for a key.
+COALESCED_COLLECTIVE = "a coalesced collective"
 MESSAGE_LINES = 4  # How far below its first line a message may go on.
 
 # Linux's numbers, whatever system reads the logs.
@@ -124,7 +125,12 @@ class Wait(Trouble):
     @property
     def signature(self) -> tuple[str, str]:
         """What all members must agree on. In most operations sizes may differ by design."""
-        is_even = self.operation in ("all_reduce", "broadcast", "reduce") or self.operation.endswith("_tensor")
+        is_even = self.operation in (
+            "all_reduce",
+            "broadcast",
+            "reduce",
+            COALESCED_COLLECTIVE,
+        ) or self.operation.endswith("_tensor")
         return self.operation, self.size if is_even or self.ended == "mismatch" else ""
 
     @property
@@ -141,6 +147,7 @@ class Position(InGroup):
     peers_queued: int | None = None
     is_steady: bool = True  # False for one glimpse of a job that may be running, when ranks are often a call apart.
     is_whole: bool = False  # Its source would show any call that is in flight, in any group.
+    counts_transfers: bool = False  # Sends and receives write their own numbers to the same counters.
     calls: Mapping[int, Wait] = field(default_factory=dict)  # What it ran under each number, where that is known.
 
 
@@ -158,6 +165,12 @@ class Error(Trouble):
     is_echo: bool = False  # Another process's end causes it too.
     is_external: bool = False  # It comes from outside the job's code, and strikes processes.
     effects: Sequence[str] | None = None  # The tags of the failures that it can cause. None for any.
+
+
+def as_wait(error: Error, ended: Literal["timeout", "lost-peer"]) -> Wait:
+    """An exception that turns out to be a victim's."""
+    shared = {each.name: getattr(error, each.name) for each in fields(Trouble)}
+    return Wait(ended=ended, operation=blocking_call(error.frames), **shared)
 
 
 @dataclass(kw_only=True, slots=True, eq=False)

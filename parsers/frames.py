@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import takewhile
 from typing import Literal, NamedTuple
 
 from parsers.lines import Line
@@ -23,6 +24,10 @@ _COLLECTIVE = re.compile(
     r"|init_process_group|destroy_process_group|new_group|verify_param"
 )
 
+# In any other library, only a whole name counts.
+_ANY_COLLECTIVE = re.compile(r"_?(all_?reduce|all_?gather|reduce_scatter|all_?to_?all|barrier)(?:_\w{0,12})?")
+
+Owner = Literal["user", "library", "loader", "torch", "glue"]
 Role = Literal["", "rank-0-only", "build-lock", "file-lock", "jit", "build", "first-call", "save"]
 _ROLES: dict[Role, re.Pattern[str]] = {
     "rank-0-only": re.compile(r"rank_zero\.py:.*wrapped_fn$"),
@@ -41,7 +46,7 @@ class Frame(NamedTuple):
     file: str
     line: int
     function: str
-    owner: Literal["user", "library", "loader", "torch", "glue"]
+    owner: Owner
     collective: str = ""
     may_wait: str = ""  # A call that waits for collectives if any are in flight.
     role: Role = ""
@@ -62,10 +67,12 @@ class Thread(NamedTuple):
 @lru_cache(maxsize=4096)
 def frame(file: str, line: int, function: str) -> Frame:
     role: Role = next((role for role, place in _ROLES.items() if place.search(f"{file}:{function}")), "")
-    if "torch/" not in file:
+    if "/torch/" not in f"/{file}":
         is_glue = file.startswith("<") or "contextlib" in file
         is_library = _LIBRARY.search(file)
-        return Frame(file, line, function, "glue" if is_glue else "library" if is_library else "user", role=role)
+        named = _ANY_COLLECTIVE.fullmatch(function.rpartition(".")[2]) if is_library else None
+        owner: Owner = "glue" if is_glue else "library" if is_library else "user"
+        return Frame(file, line, function, owner, named[1] if named else "", role=role)
     name, is_distributed = function.rpartition(".")[2], _DISTRIBUTED.search(file)
     match = _COLLECTIVE.search(function) if is_distributed else None
     collective = "" if match is None else "DDP's constructor" if match[0] == "verify_param" else match[0]
@@ -98,7 +105,10 @@ def waits_for_a_build(frames: Sequence[Frame]) -> bool:
 
 
 def _inside_torch(frames: Sequence[Frame]) -> Sequence[Frame]:
-    return frames[: next((depth for depth, f in enumerate(frames) if f.owner in ("user", "library")), len(frames))]
+    """Or inside another library's collective, where the stack ends in one."""
+    if frames and frames[0].owner == "library":
+        return list(takewhile(lambda each: each.owner == "library", frames))
+    return list(takewhile(lambda each: each.owner not in ("user", "library"), frames))
 
 
 def call_site(frames: Sequence[Frame]) -> tuple[tuple[str, int], ...]:

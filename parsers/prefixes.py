@@ -65,7 +65,7 @@ def script_tag(text: pl.Expr) -> pl.Expr:
 def speaker_key(text: pl.Expr, known_head: pl.Expr) -> pl.Expr:
     """Everything on a line that tells one process from another. `speaker_of` reads it back."""
     any_tags = r"(?:\[default\d+\]:)?(?:\[rank\d+\]: ?)+|\[default\d+\]:"
-    is_nccl = text.str.contains(" NCCL (?:INFO|WARN|TRACE) ")
+    is_nccl = text.str.contains(" NCCL (?:INFO|WARN|ATTN|TRACE) ")
     nccl = text.str.extract(for_polars(r"[\w.-]+:\d+:\d+ \[\d+\] "), 0).str.replace(r":[0-9]+ .*", "")
     said = pl.when(~is_nccl & ~text.str.contains(for_polars(_GROUP_LOCAL))).then(script_tag(text))
     parts = [

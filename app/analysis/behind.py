@@ -36,11 +36,16 @@ def _short_of_the_count(run: Run, waits: Mapping[Process, Wait]) -> Iterator[Pro
 
     awaited: dict[str | None, int] = {}
     for wait in waits.values():
-        awaited[key(wait.group)] = max(awaited.get(key(wait.group), 0), wait.sequence or 0)
+        awaited[key(wait.group)] = max(awaited.get(key(wait.group), 0), 0 if wait.is_p2p else wait.sequence or 0)
+    timeouts = {key(wait.group): wait for wait in waits.values() if wait.ended == "timeout"}
     has_stalled = run.ending.quiet is not None or any(wait.ended == "timeout" for wait in waits.values())
     for position in run.facts(Position):
         process, needed = run.process_of(position), position.peers_queued or awaited.get(key(position.group), 0)
         is_short = position.queued < needed or (position.is_whole and bool(waits))
+        if position.counts_transfers and position.queued == position.completed:
+            # With nothing in flight, it cannot be past a call that all must join. So its number is a transfer's.
+            call = timeouts.get(key(position.group))
+            is_short |= call is not None and (call.is_p2p or (position.queued > needed > 0 and not call.is_one_sided))
         own = waits.get(process)
         is_late = own and len(awaited) == 1 and key(own.group) == WORLD and _came_late(own, position, needed)
         # Its stack only looks like waiting.

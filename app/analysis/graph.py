@@ -30,7 +30,7 @@ class Graph:
         stuck, symptoms, stop = self._stuck(), list(nodes.symptoms(run, states)), nodes.stop(run)
         at_start = [] if absences or stuck else list(filter(None, [stall_at_start(run, states, failures)]))
         hang = [*absences, *stuck, *at_start, *symptoms]
-        endings = [Node("stall", "", proof=Proof.LEAD)] * (run.ending.quiet is not None) + ([stop] if stop else [])
+        endings = [node for node in (nodes.stall(run), stop) if node]
 
         self._link([node for node in outside if node not in self.dismissed], "strikes", [*failures, *hang, *endings])
         self._link(self.holders.nodes, "holds up", stuck)
@@ -70,7 +70,10 @@ class Graph:
     def _link_endings(self, endings: Sequence[Node], failures: Sequence[Node], hang: Sequence[Node]) -> None:
         """Schedulers cancel the other nodes when one fails, and people cancel a job that has failed or hangs."""
         stalls = [node for node in endings if node.kind == "stall"]
-        self._link([node for node in (*failures, *hang) if node.proof < Proof.LEAD], "holds up", stalls)
+        for stall in stalls:
+            self._link([node for node in (*failures, *hang) if node.proof < stall.proof], "holds up", [stall])
+            if stall.tag:
+                self._link([stall], "blocks", [node for node in (*failures, *hang) if node.proof >= stall.proof])
         for stop in (node for node in endings if node.kind == "stop"):
             first = (self._run.ending.stops or stop.facts)[0].line
             has_reason = any(isinstance(sign, Stop) and sign.has_reason for sign in stop.facts)

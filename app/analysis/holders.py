@@ -12,9 +12,14 @@ from app.analysis.states import States
 from app.job.clock import before
 from app.job.process import Process
 from app.job.run import Run
-from parsers.facts import STORE, Fact, Position
+from parsers.facts import STORE, Fact, Position, Wait
 
 _SECONDS_TO_EXIT = 120
+
+
+def _shows_a_wait(fact: Fact | None) -> bool:
+    """A watcher that counts or names the ranks speaks for those that wait, though they print nothing."""
+    return bool(fact.peers_queued if isinstance(fact, Position) else isinstance(fact, Wait) and fact.missing)
 
 
 class Holders:
@@ -49,7 +54,7 @@ class Holders:
         yield [cycle] if cycle and cycle.divergence and cycle.divergence.basis == "rank-0-only" else []
         yield self._left()
         yield [cycle] if cycle and cycle.proof == Proof.SHOWN else []
-        yield self._behind()
+        yield self._behind(is_ranked=True)
         # What follows a timeout may be that rank's end, and an exit that names no rank is any rank's.
         yield [
             n
@@ -58,6 +63,7 @@ class Holders:
         ]
         yield [cycle] if cycle else []
         yield self._silent()
+        yield self._behind(is_ranked=False)
         yield exit_hang
         yield self._unseen()
 
@@ -86,13 +92,17 @@ class Holders:
             else []
         )
 
-    def _behind(self) -> list[Node]:
+    def _behind(self, is_ranked: bool) -> list[Node]:
+        """A process of unknown rank may be the very rank that is silent, which would say more."""
         lagging = [state for state in self.idle if state.state == "behind" and (state.is_shown or self._timed_out)]
-        lagging = [s for s in lagging if self._waiters or (isinstance(s.fact, Position) and s.fact.peers_queued)]
+        lagging = [s for s in lagging if self._waiters or _shows_a_wait(s.fact)]
+        if is_ranked and all(state.process.rank is None for state in lagging):
+            return []
         is_shown = len(lagging) == len(self.idle) and all(
             state.is_shown and state.process.rank is not None for state in lagging
         )
-        is_shown &= len(self._waiters) > len(lagging) or not self._waiters
+        are_counted = not self._waiters and all(isinstance(state.fact, Position) for state in lagging)
+        is_shown &= len(self._waiters) > len(lagging) or are_counted
         return self._node("behind", "rank-absent", lagging, Proof.SHOWN if is_shown else Proof.INFERRED)
 
     def _silent(self) -> list[Node]:
@@ -101,7 +111,7 @@ class Holders:
         host = common_host(run, losses)
         if lost := fell_silent(run, host, states.of):
             return [Node("silent", "peer-lost", [], lost, Proof.INFERRED, self._operations, hosts=[host or ""])]
-        if any(state.state == "behind" for state in self.idle):
+        if any(state.state == "behind" and state.process.rank is not None for state in self.idle):
             return []
         silent = silent_among(run, self._operations, [state.process for state in self.idle if state.state == "unseen"])
         is_lost = bool(losses) and not self._timed_out

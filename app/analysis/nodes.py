@@ -83,6 +83,14 @@ def symptoms(run: Run, states: States) -> Iterator[Node]:
         yield node_of("waiting", "peer-lost", losses, proof)
 
 
+def stall(run: Run) -> Node | None:
+    """A detector that gave it a name shows the trouble, though not its origin."""
+    named = [alarm for alarm in run.ending.alarms if alarm.tag]
+    if named:
+        return Node("stall", named[-1].tag, named, proof=Proof.UNSEEN)
+    return None if run.ending.quiet is None else Node("stall", "", proof=Proof.LEAD)
+
+
 def stop(run: Run) -> Node | None:
     """Workers that got a signal which no launcher sent were stopped from outside too."""
     signalled = [exit for exit in run.ending.bad_exits if exit.is_stop]

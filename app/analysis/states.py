@@ -11,7 +11,7 @@ from app.job.halt import Sequel
 from app.job.loops import round_of
 from app.job.process import Process
 from app.job.run import Run
-from parsers.facts import Error, Mark, Trouble, Wait
+from parsers.facts import Error, Mark, Trouble, Wait, as_wait
 from parsers.frames import BACKWARD, collective_in
 
 
@@ -102,16 +102,7 @@ class States:
                 or run.halt.was_missed_by(error.line.earliest)
                 or (are_few and not (are_alive and delay is False))
             ):
-                call = collective_in(error.frames)
-                wait = Wait(
-                    line=error.line,
-                    highlight=error.highlight,
-                    frames=error.frames,
-                    frame_lines=error.frame_lines,
-                    chain=error.chain,
-                    operation=call,
-                )
-                wait.ended = "timeout" if delay or are_alive else "lost-peer"
+                wait = as_wait(error, "timeout" if delay or are_alive else "lost-peer")
                 state.state, state.fact, self.waits[state.process] = "waiting", wait, wait
 
     def _anonymous_failures(self, is_anyone_waiting: bool) -> Iterator[ProcessState]:

@@ -18,7 +18,9 @@ def outside_nodes(run: Run, errors: Sequence[Error], failures: Sequence[Node]) -
             error for error in alike if error.precision == max(other.precision for other in alike[:64] + alike[-64:])
         ]
         named = [process for error in precise for process in _named(run, error)]
-        hosts = sorted({host for error in precise if error.scope in ("gpu", "host") and (host := run.host_of(error))})
+        # The driver knows better than a process whether more than that process was hit.
+        witnesses = [error for error in precise if error.by == "system"] or precise
+        hosts = sorted({host for error in witnesses if error.scope in ("gpu", "host") and (host := run.host_of(error))})
         if alike[0].scope == "host":
             named = [worker for host in hosts for worker in run.hosts.get(host, [])]
         hit = [

@@ -136,7 +136,8 @@ class Trails:
     def _said(self, process: Process | None, trouble: Trouble | None) -> list[Line]:
         """Its own words and those that name nobody, up to its end. Monitors tick on through a hang."""
         run, work = self._run, self._run.work
-        speakers = [other for other in run.others if other.kind == "shared" and other is not process]
+        elsewhere = {worker.place for worker in run.workers} - {process.place} if process and process.lines else set()
+        speakers = [o for o in run.others if o.kind == "shared" and o is not process and o.place not in elsewhere]
         speakers += [process] if process else [worker for worker in run.workers if worker.rank in (0, None)][:1]
         ticking = run.coverage.ticking
         lines = (

@@ -58,14 +58,14 @@ def _reported(process: Process, waits: Sequence[Wait]) -> Wait | None:
         return replace(_with_frames(dumped, logged), ended=logged.ended, waited=logged.waited, chain=[logged.line])
     if logged and (logged.sequence is not None or logged.ended != "abort"):
         return logged
-    queued = next((p for p in process.all(Position) if p.completed is not None and p.queued > p.completed), None)
+    queued = next((p for p in process.all(Position) if p.completed is not None and p.queued != p.completed), None)
     if queued and not dumped:
-        ended = logged.ended if logged else None
+        ended, is_mixed = logged.ended if logged else None, queued.queued < (queued.completed or 0)
         return Wait(
             line=queued.line,
             highlight=queued.highlight,
             group=queued.group,
-            sequence=(queued.completed or 0) + 1,
+            sequence=None if is_mixed else (queued.completed or 0) + 1,
             ended=ended,
         )
     return logged or dumped or next(reversed(own), None)

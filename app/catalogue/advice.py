@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from app.analysis import Analysis
-from app.catalogue.frameworks import uses
+from app.catalogue.frameworks import OTHER_BACKENDS, uses
 from app.catalogue.versions import Versions
 from app.job.run import Run
 from app.report import Advice
@@ -48,7 +48,7 @@ def nccl_debug() -> Advice:
 def catch_the_stacks(outcomes: str = "") -> Advice:
     """`outcomes` says what each finding would mean."""
     text = f"Run it again under `ranklane run`, which takes every rank's stack when it stalls. {outcomes}"
-    return learn(text.strip(), "ranklane run --stall-after 5m -- torchrun …")
+    return learn(text.strip(), "ranklane run --stall-after 5m -- YOUR_COMMAND")
 
 
 WHO_STANDS_APART = (
@@ -67,8 +67,8 @@ _LOOK_TWICE = learn(
 def check_each_call(run: Run) -> list[Advice]:
     """On PyTorch 2.13 the check itself crashes DDP's constructor under Gloo."""
     text = "Have PyTorch stop at the first call that differs, and name the rank. It is slow."
-    may_crash = uses(run, "Gloo") and not Versions(run).torch_before((2, 13))
-    return [] if may_crash or uses(run, "XCCL") else [learn(text, "export TORCH_DISTRIBUTED_DEBUG=DETAIL")]
+    is_safe = uses(run, "Gloo") and Versions(run).torch_before((2, 13))
+    return [] if uses(run, *OTHER_BACKENDS) and not is_safe else [learn(text, "export TORCH_DISTRIBUTED_DEBUG=DETAIL")]
 
 
 def evidence_for_next_time(analysis: Analysis) -> list[Advice]:
@@ -77,7 +77,7 @@ def evidence_for_next_time(analysis: Analysis) -> list[Advice]:
     advice = [_LOOK_TWICE if analysis.states.stacks else catch_the_stacks(WHO_STANDS_APART)]
     if facts.tagged("ray"):
         advice.insert(0, learn("Stop Ray from folding the ranks' lines into one.", "export RAY_DEDUP_LOGS=0"))
-    if uses(run, "Gloo", "XCCL"):
+    if uses(run, *OTHER_BACKENDS):
         return [*advice, *check_each_call(run)]
     if versions.torch_before((2, 2)):
         advice.append(learn("Have each timeout list the ranks that never joined.", "export NCCL_DESYNC_DEBUG=1"))

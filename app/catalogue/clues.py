@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 from app.analysis import Analysis
 from app.analysis.model import Cause
@@ -12,6 +13,7 @@ from app.analysis.trails import Trail, Trails
 from app.catalogue.frameworks import uses
 from app.catalogue.phases import PHASES, phase_in, phase_of
 from app.catalogue.phrases import everyone_or_who, one_or_many, who
+from app.job.clock import before
 from app.job.loops import round_of
 from app.job.run import Run
 from app.report import Phase
@@ -22,6 +24,7 @@ from parsers.lines import Line
 
 _WAITS_FOR_A_THREAD = re.compile(r"threading\.py|queue\.py|concurrent/futures")
 _DETAIL = re.compile(r"^\s|[\]:>] {2,}\S")
+_VOICES, _LINES_BACK = 256, 200
 _WORK_OF_THREADS = ("saving", "downloading", "compiling")
 
 
@@ -43,6 +46,23 @@ class Case:
     @cached_property
     def trails(self) -> Trails:
         return Trails(self.run, self.analysis.states, self.cause)
+
+    @cached_property
+    def last_lines(self) -> list[Line]:
+        """Each process's before the trouble, unless that says that something has ended or is long past."""
+        run, teardown = self.run, self.analysis.states.teardown
+        trouble = next((fact.line for fact in self.cause.node.facts), None)
+        lasts: list[Line] = []
+        for process in (*run.workers[:_VOICES], *run.others[:_VOICES]):
+            said = (line for line in process.lines[: -_LINES_BACK - 1 : -1] if line.template and not line.is_indented)
+            lasts += islice((line for line in said if not teardown.follows_the_stop(line)), 1)
+        progress = [mark.line for mark in run.facts.tagged("all-clear")[-1:]] + run.work.advances
+        is_current = (line for line in lasts if not any(before(line, later) for later in progress))
+        return [
+            line
+            for line in is_current
+            if phase_of(line) != "" and not (trouble and before(trouble, line) and not line.round)
+        ]
 
     @cached_property
     def own(self) -> list["Clues"]:

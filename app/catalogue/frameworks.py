@@ -68,10 +68,26 @@ _TRACES = {
     "Slurm": ("slurmstepd", "srun: ", "SLURM_JOB", "CANCELLED AT"),
     "EFA": ("NET/OFI", "Libfabric", "libfabric EFA"),
     "RCCL": ("RCCL version", "/rccl/", "ROCr version"),
-    "XCCL": ("|CCL_WARN|", "ProcessGroupXCCL", "torch/xpu/", "level_zero backend"),
+    "XCCL": (
+        "|CCL_WARN|",
+        "ProcessGroupXCCL",
+        "WorkXCCL",
+        "Work ran time out after",
+        "torch/xpu/",
+        "level_zero backend",
+    ),
+    "HCCL": ("torch_npu/", "WorkHCCL", "HCCL_EXEC_TIMEOUT", "EI0002", "EI0006"),
+    "XLA": ("rendezvous.cc:", "jax_worker", "jaxlib"),
+    "Horovod": ("horovod/",),
+    "vLLM": ("vllm/", "vLLM", "EngineCore", "VllmWorker", "shm_broadcast.py"),
+    "SGLang": ("sglang", "#running-req", "self.watchdog_timeout"),
+    "TensorRT-LLM": ("[TRT-LLM]", "tensorrt_llm/"),
     "a stream": ("IterableDataset", "iterable_dataset", "shards (or data sources)", "webdataset"),
 }
-FRAMEWORKS = ("Lightning", "Trainer", "Accelerate", "Megatron", "DeepSpeed", "FSDP", "DDP")
+ENGINES = ("vLLM", "SGLang", "TensorRT-LLM")
+FRAMEWORKS = ("Lightning", "Trainer", "Accelerate", "Megatron", "DeepSpeed", "FSDP", "DDP", "Horovod", *ENGINES)
+# PyTorch's and NCCL's settings do nothing for these.
+OTHER_BACKENDS = ("Gloo", "XCCL", "HCCL", "XLA", "Horovod")
 _STACKS_LOOKED_AT = 16
 _LONGEST_LINE = 400
 _found: WeakKeyDictionary[Run, frozenset[str]] = WeakKeyDictionary()

@@ -39,6 +39,7 @@ class Sign:
     frame: str = ""  # Searched for in `file:function`, in its main thread and those that this waits for.
     line: str = ""  # In its error, or its last lines.
     earlier: str = ""  # In what few ranks printed during training.
+    lately: str = ""  # In what any process last said before the trouble.
     anywhere: str = ""  # In anyone's lines.
     given: str = ""  # The same, for a line that only bears it out.
     during: Sequence[Phase] = ()
@@ -105,6 +106,7 @@ def _match(sign: Sign, clues: Clues) -> Match | None:
         (sign.frame, _in_frames(sign.frame, clues.threads), match.cites),
         (sign.line, _in_lines(sign.line, [*_own_lines(clues), *([] if is_stale else clues.last_words)]), match.cites),
         (sign.earlier, _in_lines(sign.earlier, trail.earlier[::-1]), match.cites),
+        (sign.lately, _in_lines(sign.lately, clues.case.last_lines if sign.lately else ()), match.cites),
         (sign.anywhere, _in_lines(sign.anywhere, clues.run.excerpt), match.cites),
         (sign.given, _in_lines(sign.given, clues.run.excerpt), match.background),
     ]

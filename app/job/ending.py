@@ -130,11 +130,17 @@ class Ending:
         return loops[-1] if loops else last
 
     @cached_property
+    def alarms(self) -> list[Mark]:
+        """What watchers said of a stall that no more training followed."""
+        halt = self._work.halt
+        return [mark for mark in self._facts.marks("stall") if not (halt and before(mark.line, halt))]
+
+    @cached_property
     def quiet(self) -> float | None:
         """For how long the job had done nothing when it was stopped, if that is far longer than was usual."""
         work, last = self._work, self.last_activity
-        if (noticed := self._facts.marks("stall")) and not (work.halt and before(noticed[-1].line, work.halt)):
-            return noticed[-1].seconds
+        if self.alarms:
+            return self.alarms[-1].seconds
         if self.stopped_at and last and last.time is None and (span := self._span_of_the_bars):
             # Bars leave out what was done before and between them.
             between = 0.5 if work.training and work.training.restarts else 0.05

@@ -160,6 +160,7 @@ def _loop(counter: _Counter) -> Loop | None:
         likeness - 2 * bool(hints.EVALUATION.search(main.next_word)) if is_training else 0,
         gives_step=is_training
         and not is_epoch
+        and (counter.is_step or not hints.AMOUNT.search(main.label))
         and (counter.is_steady or counter.is_step or bool(main.total and metrics)),
         is_bounded=bool(main.total or counter.falls),
         is_hinted=is_training and (counter.is_step or has_loss or is_epoch),

@@ -11,6 +11,9 @@ from typing import Any
 from parsers.facts import Fact
 from parsers.lines import Line
 from parsers.pattern import Pattern
+from parsers.producers import detectors
+from parsers.producers.backends import horovod
+from parsers.producers.engines import tensorrt_llm
 from parsers.producers.launchers import slurm, torchrun
 from parsers.producers.nccl import communicators, ras
 from parsers.producers.script import sizes
@@ -28,6 +31,9 @@ _ASSEMBLERS: dict[type[Fact], Callable[[Any, Sequence[Fact], Sequence[Line]], It
     torchrun.SummaryField: torchrun.assemble,
     ras.RasPart: ras.assemble,
     slurm.Accounted: slurm.assemble,
+    detectors.Alarm: detectors.assemble,
+    horovod.StallHeader: horovod.assemble,
+    tensorrt_llm.ThreadHeader: tensorrt_llm.assemble,
     sizes.BatchFigure: sizes.assemble,
 }
 

@@ -20,7 +20,7 @@ class Feature(Enum):
     """What a block may lack altogether, which spares its lines a pattern each."""
 
     RANK_TAGS = r'(?i)rank"?[ :=_]{0,2}\d'
-    NCCL_LINES = " NCCL (?:INFO|WARN) "
+    NCCL_LINES = " NCCL (?:INFO|WARN|ATTN) "
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,8 @@ def json_format(head: bytes) -> DumpFormat | None:
 
 
 def load_json(raw: bytes, dump_format: DumpFormat) -> Any:
+    if dump_format == "ras":  # NCCL 2.28.7 and 2.28.9 leave a comma out where a rank is missing.
+        raw = re.sub(rb'("nvml_dev": -?\d+)(\s+"status")', rb"\1,\2", raw)
     try:
         data = json.loads(raw)
     except (ValueError, RecursionError):

@@ -44,7 +44,7 @@ def essentials(dump: Any) -> dict[str, Any]:
         raise Unusable("it is not a Flight Recorder dump")
     finished: Counter[int] = Counter()
     kept = []
-    for entry in reversed(entries):
+    for entry in reversed(_without_finished_parts(entries)):
         if entry.get("retired") and isinstance(group := entry.get("pg_id"), int):
             finished[group] += 1
             if finished[group] > _FINISHED_KEPT_PER_GROUP:
@@ -53,6 +53,22 @@ def essentials(dump: Any) -> dict[str, Any]:
                 entry = {key: value for key, value in entry.items() if key != "frames"}
         kept.append(entry)
     return {**dump, "entries": kept[::-1]}
+
+
+def _without_finished_parts(entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The parts of a batch, or of a composite collective, stay `scheduled` for ever. Its closing entry tells."""
+
+    def key(entry: dict[str, Any], is_p2p: object) -> tuple[str, bool, str]:
+        number = entry.get("p2p_seq_id" if is_p2p else "collective_seq_id")
+        return str(entry.get("pg_id")), bool(is_p2p), str(number)
+
+    closings = (
+        e for e in entries if e.get("state") == "completed" and str(e.get("profiling_name")).endswith("coalesced")
+    )
+    closed = {key(entry, entry["profiling_name"] == "nccl:coalesced") for entry in closings}
+    return [
+        e for e in entries if e.get("state") == "completed" or e.get("retired") or key(e, e.get("is_p2p")) not in closed
+    ]
 
 
 def _check_bounds(data: object) -> None:

@@ -121,6 +121,13 @@ def test_ras_counts_blame_a_rank_only_when_they_do_not_move():
     assert verdict_of({"a.json": first})[1] == []
 
 
+def test_ras_json_that_lacks_a_comma_is_read():
+    whole = json.loads(ras_json({0: 9, 1: 9, 2: 9}, missing=[3]))
+    whole["communicators"][0]["missing_ranks"][0] = {"rank": 3, "host": "10.0.0.1", "pid": 73, "nvml_dev": 3, "status": {"considered_dead": True}}  # fmt: skip
+    written = json.dumps(whole, indent=2).replace('"nvml_dev": 3,', '"nvml_dev": 3')
+    assert verdict_of({"a.json": written}) == ("peer-lost", [3])
+
+
 def test_a_rank_that_does_not_answer_ras_is_lost():
     assert verdict_of({"a.json": ras_json({0: 9, 1: 9, 2: 9}, missing=[3])}) == ("peer-lost", [3])
 

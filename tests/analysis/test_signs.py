@@ -7,6 +7,7 @@ import pytest
 from app.catalogue import ENTRIES
 from app.diagnosis import diagnose_paths
 from app.resources import SAMPLES
+from tests.support.backends import ON_THE_GPU, XLA_STUCK, ray_report, sglang, sglang_watchdog, vllm, vllm_gave_up
 from tests.support.hangs import (
     BACKWARD,
     BARRIER,
@@ -153,6 +154,16 @@ SHOWN = {
     "The Hugging Face Hub is out of reach": (failed("huggingface_hub.errors.LocalEntryNotFoundError: not cached"), "LocalEntry", "HF_HOME"),
     "It is raised in a dataset": (failed("KeyError: 'label'", ["/w/data.py:__getitem__", f"{LIB}torch/utils/data/_utils/fetch.py:fetch"]), "KeyError", "`__getitem__ (data.py"),
     "`NCCL_IB_GID_INDEX` is set, on an NCCL that chooses it itself": (lines("NCCL version 2.27.5+cuda12.9", "a:7:7 [0] NCCL INFO NCCL_IB_GID_INDEX set by environment to 3.", "a:7:9 [0] ibvwrap.cc:1 NCCL WARN Call to ibv_modify_qp failed with 61 No data available"), "GID_INDEX", "unset NCCL_IB_GID_INDEX"),
+    "DeepGEMM compiles while its peers wait": (sglang_watchdog((), sglang(1, "Entering DeepGEMM JIT Pre-Compile session.")), "DeepGEMM", "compile_deep_gemm"),
+    "A worker's last line is about compiling": (vllm_gave_up(vllm("Building JIT module fused_moe", "Worker_TP1")), "fused_moe", "VLLM_EXECUTE_MODEL_TIMEOUT_SECONDS"),
+    "The workers' stacks all stand at one place": (sglang_watchdog([ON_THE_GPU] * 4), "event_loop", "back end"),
+    "DeepEP names the peer that it waited for": (lines(start(), "DeepEP timeout for dispatch receive, rank 1, local_expert_idx 3, src_rank 6"), "src_rank 6", "rank 6"),
+    "HCCL's peers do not connect in time": (lines(start(False), *(raised(r, [], "RuntimeError: EI0006: Getting socket times out.") for r in RANKS)), "EI0006", "HCCL_CONNECT_TIMEOUT"),
+    "Most workers do not call Ray Train's `report`": (lines(start(), ray_report([1, 2, 3])), "report", "every worker"),
+    "XLA's threads wait for each other": (lines(start(), XLA_STUCK), "may be stuck", "JAX_LOG_COMPILES"),
+    "EFA never gets an answer from a peer": (lines("a:7:9 [0] void log(void*, fid_cq*):1047 NCCL WARN NET/OFI Request 0x7f (cm) completed with error: err: 113, flags: 2, strerror: Unreachable remote"), "err: 113", "security group"),
+    "InfiniBand and RoCE adapters are mixed": (lines("a:7:9 [1] net_ib.cc:1688 NCCL WARN NET/IB : Remote RoCE device is incompatible with the local [0]mlx5_0:1/IB."), "RoCE", "NCCL_IB_HCA"),
+    "Multi-node NVLink has no IMEX channel": (lines("a:7:9 [0] mnnvl.cc:63 NCCL WARN MNNVL (cliqueSize 4) is available but not working on this system."), "MNNVL", "IMEX"),
 }  # fmt: skip
 SIGNS = [sign for entry in ENTRIES for sign in entry.signs]
 

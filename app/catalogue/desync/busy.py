@@ -25,6 +25,8 @@ _DOWNLOAD_FIRST = fix(
 )
 _TIMEOUT = "dist.init_process_group(timeout=timedelta(hours={hours}))"
 _TIMEOUTS = {
+    "HCCL": "export HCCL_EXEC_TIMEOUT={seconds}",
+    "Horovod": "export HOROVOD_STALL_SHUTDOWN_TIME_SECONDS={seconds}",
     "Lightning": "DDPStrategy(timeout=timedelta(hours={hours}))",
     "Trainer": "TrainingArguments(ddp_timeout={seconds})",
     "Accelerate": "Accelerator(kwargs_handlers=[InitProcessGroupKwargs(timeout=timedelta(hours={hours}))])",

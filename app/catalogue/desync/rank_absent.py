@@ -6,6 +6,7 @@ from app.analysis.operations import chain_to
 from app.analysis.waits import stack_line
 from app.catalogue.advice import catch_the_stacks, kernel_log, learn, workaround
 from app.catalogue.clues import Case, Clues
+from app.catalogue.desync import backends
 from app.catalogue.desync.busy import WAITS, WHEREABOUTS, WORK, longer_timeout
 from app.catalogue.desync.paths import LONE_WAITER
 from app.catalogue.entry import Cite, Wording, cite, cite_any, entry
@@ -32,6 +33,7 @@ _NAMED_BY = {
     "unpublished-id": "never published the communicator's id, although the store was up",
 }
 SIGNS = [
+    *backends.SIGNS,
     *LONE_WAITER,
     *provided(lambda clues: not _stopped_on_the_gpu(clues), [*WAITS, *WORK, *WHEREABOUTS]),
 ]
@@ -52,6 +54,8 @@ def rank_absent(cause: Cause, analysis: Analysis) -> Wording:
     counted_by = next((s.fact for s in lags if isinstance(s.fact, Position) and s.fact.peers_queued), None)
     what = stuck.what if stuck else nearest.first.what if nearest else "a collective"
     what = f"{counted_by.details['operation']} #{counted_by.queued + 1}" if counted_by and not nearest else what
+    named_in = next((s.wait.operation for s in lags if isinstance(s.fact, Wait) and s.wait.operation), None)
+    what = named_in if named_in and not (nearest or stuck) else what
     in_subgroup = (
         nearest and not stuck and nearest.first.group and not analysis.run.groups.is_world(nearest.first.group)
     )

@@ -4,6 +4,7 @@ from app.analysis.operations import chain_to
 from app.catalogue.advice import adapter, kernel_log, learn
 from app.catalogue.clues import Clues
 from app.catalogue.entry import Wording, entry
+from app.catalogue.frameworks import OTHER_BACKENDS, uses
 from app.catalogue.phrases import everyone_or_who, hosts_of
 from app.catalogue.signs import provided
 from app.catalogue.stalls import cite_waits, wait_chain
@@ -39,13 +40,17 @@ def transport_stall(cause: Cause, analysis: Analysis) -> Wording:
         kernel_log(hosts_of(waiting), f"xid|nvrm|{adapter(analysis.run)}"),
         learn("Have the dumps show which GPU never began it.", "export TORCH_NCCL_ENABLE_TIMING=1"),
     ]
+    advice = things_to_rule_out(analysis.run) if is_first else late
+    if uses(analysis.run, *OTHER_BACKENDS):
+        test = "Run a bare all-reduce on the same nodes. If it hangs too, it is the fabric; if not, the job's kernels."
+        advice = [learn(test)]
     return Wording(
         summary=f"{everyone_or_who(analysis, waiting)} entered {operation.first.what}, and it never completed",
         detail="It was the group's first collective, so its transport has never worked."
         if is_first
         else "No rank is missing, so the logs blame none. Suspect the fabric, or a GPU stuck in an earlier kernel.",
         evidence=[cite_waits(operation.waiters)],
-        advice=things_to_rule_out(analysis.run) if is_first else late,
+        advice=advice,
         wait_chain=wait_chain(analysis, [*chain_to(analysis.graph.operations, waiting), operation]),
         phase="starting" if is_first else "",
         action="fix-config" if is_first else None,

@@ -5,15 +5,16 @@ from app.analysis.model import Cause, ProcessState
 from app.analysis.operations import chain_to
 from app.catalogue.advice import SHARED_MEMORY, WITHOUT_P2P, evidence_for_next_time, learn
 from app.catalogue.clues import Case, Clues
+from app.catalogue.desync import backends
 from app.catalogue.desync.busy import WAITS, WHEREABOUTS, WORK, longer_timeout
 from app.catalogue.desync.paths import LONE_WAITER
 from app.catalogue.entry import Wording, cite, entry
-from app.catalogue.frameworks import uses
+from app.catalogue.frameworks import OTHER_BACKENDS, uses
 from app.catalogue.phrases import Who, everyone_or_who, for_how_long, one_or_many, sentences, who
 from app.catalogue.signs import provided
 from app.catalogue.stalls import cite_waits, wait_chain
 from app.job.index import group_by
-from app.wording import clock_time
+from app.wording import clock_time, duration
 
 _CALLS_OF_A_START = 20
 
@@ -26,6 +27,7 @@ def _may_be_awaited(clues: Clues) -> bool:
 
 
 SIGNS = [
+    *backends.SIGNS,
     *provided(lambda clues: [p.rank for p in clues.trail.processes] == [0], LONE_WAITER, of="peer"),
     *provided(_may_be_awaited, [*WAITS, *WORK]),
     *WHEREABOUTS[:1],
@@ -34,7 +36,7 @@ SIGNS = [
 
 @entry("watchdog-timeout", "A collective timed out", "desync", "collect-evidence", signs=SIGNS)
 def watchdog_timeout(cause: Cause, analysis: Analysis) -> Wording:
-    """A collective timed out under NCCL or Gloo, or the watchdog itself got stuck.
+    """A collective timed out in any library, a hang detector fired, or the watchdog itself got stuck.
 
     A rank that reports a timeout is waiting, and so is a victim. This is the verdict only when the logs do not show for
     whom or why; ranks that said nothing are then suspects. Beside a better verdict it is a consequence.
@@ -45,7 +47,11 @@ def watchdog_timeout(cause: Cause, analysis: Analysis) -> Wording:
         if waiters
         else Wording("A collective timed out or was aborted", [cite(cause.node.facts)])
     )
-    if all(fact.tag == "stuck-watchdog" for fact in cause.node.facts):
+    if cause.node.kind == "stall":
+        wording.summary = f"A hang detector saw no progress for {duration(analysis.run.ending.quiet or 0)}"
+        wording.detail = "Ranks move together, so which of them it noticed first, or killed, says nothing of the cause."
+        wording.evidence = list(dict.fromkeys([cite(cause.node.facts), *wording.evidence]))
+    elif all(fact.tag == "stuck-watchdog" for fact in cause.node.facts):
         wording.summary = f"The NCCL watchdog of {who(cause.node.processes)} got stuck"
         wording.detail = "Its thread was blocked, usually in a CUDA or NCCL call."
     idle, operations = analysis.graph.holders.idle, analysis.graph.operations
@@ -57,7 +63,12 @@ def watchdog_timeout(cause: Cause, analysis: Analysis) -> Wording:
         return wording
     wording.advice, wording.in_any_case = evidence_for_next_time(analysis), longer_timeout(Case(cause, analysis))
     is_early = all((waiter.wait.sequence or 0) <= _CALLS_OF_A_START for waiter in waiters)
-    if is_early and not (analysis.run.work.rounds or uses(analysis.run, "Gloo", "XCCL")):
+    if is_early and not (
+        analysis.run.work.rounds
+        or uses(analysis.run, *OTHER_BACKENDS)
+        or cause.node.kind == "stall"
+        or analysis.run.facts.tagged("deepep")
+    ):
         wording.advice[1:1] = [WITHOUT_P2P, SHARED_MEMORY]
     if cause.suspects:
         why = "the rank that does not time out is usually the one at fault"

@@ -1,8 +1,8 @@
 from app.analysis import Analysis
 from app.analysis.model import Cause, Proof
-from app.catalogue.advice import exclude, learn
+from app.catalogue.advice import exclude, fix, learn
 from app.catalogue.entry import Wording, cite, entry
-from app.catalogue.failures import own_failure
+from app.catalogue.failures import errors_of, own_failure
 from app.catalogue.phrases import ranks_of, who
 from app.wording import code, listed
 
@@ -20,7 +20,7 @@ def gpu_hardware_fault(cause: Cause, analysis: Analysis) -> Wording:
 
     An Xid in a kernel log is tied to a rank by host and bus id. It counts only if it falls within the job, and the job
     did not die of an exception that no GPU could cause. Xids that applications cause (13, 31, 43) are not hardware
-    faults.
+    faults, and after a contained memory error (94) the job only needs a restart.
     """
     first, hosts = cause.node.facts[0], list(cause.node.hosts)
     xid = first.details.get("xid")
@@ -30,7 +30,8 @@ def gpu_hardware_fault(cause: Cause, analysis: Analysis) -> Wording:
     advice = [
         exclude(analysis, hosts),
         learn(
-            "A reboot helps only briefly. Have the GPU tested.", "nvidia-smi -q -d ECC,ROW_REMAPPER; dcgmi diag -r 3"
+            "Have the GPU reset and then tested: a fault like this often comes back.",
+            "nvidia-smi -q -d ECC,ROW_REMAPPER; dcgmi diag -r 3",
         ),
     ]
     undated = (
@@ -45,4 +46,8 @@ def gpu_hardware_fault(cause: Cause, analysis: Analysis) -> Wording:
     seen = [fact for fact in cause.node.facts if fact.by == "worker"]
     wording.evidence += [cite(seen)] if xid and seen else []
     wording.action = None if cause.node.kind == "outside" else "collect-evidence"
+    if xid and all(error.scope == "process" for error in errors_of(cause) if error.by == "system"):
+        wording.summary, wording.action = f"{gpu} had {what}", "retry"
+        wording.why = "The error was contained in that process, and the driver asks for no reset"
+        wording.advice = [fix("Run the job again. Have the GPU tested only if this keeps happening on it.")]
     return wording

@@ -17,6 +17,26 @@ _OVER_SOCKETS = learn(
 )
 SIGNS = [
     Sign(
+        shows="EFA never gets an answer from a peer",
+        line=r"(?:err|RC): 113\b|Unreachable remote",
+        when=lambda clues: clues.uses("EFA") and not clues.run.work.rounds,
+        phase="starting",
+        why="No EFA packet has ever reached the other node, as when its security group drops them",
+        fix=fix("Give the nodes' security group inbound and outbound rules that allow all traffic to and from itself."),
+        action="fix-config",
+    ),
+    Sign(
+        shows="InfiniBand and RoCE adapters are mixed",
+        line=r"is incompatible with the local|incompatible devices",
+        phase="starting",
+        why="NCCL paired an InfiniBand adapter with a RoCE one",
+        fix=fix(
+            "List only adapters of one link type in `NCCL_IB_HCA`. This shows each one's type.",
+            "ibstat | grep -E '^CA|Link layer'",
+        ),
+        action="fix-config",
+    ),
+    Sign(
         shows="`NCCL_IB_GID_INDEX` is set, on an NCCL that chooses it itself",
         anywhere=r"NCCL_IB_GID_INDEX set by environment to \d+",
         when=lambda clues: not clues.run.work.rounds and Versions(clues.run).nccl_since((2, 21)),
@@ -24,7 +44,7 @@ SIGNS = [
         why="The GID index is forced by the environment, and no transfer has worked with it",
         fix=fix("Unset `NCCL_IB_GID_INDEX`: from 2.21 on, NCCL finds the right one itself.", "unset NCCL_IB_GID_INDEX"),
         then=[_OVER_SOCKETS],
-    )
+    ),
 ]
 
 
@@ -65,7 +85,7 @@ def infiniband_error(cause: Cause, analysis: Analysis) -> Wording:
     elif "status" in errors[0].details:
         summary = f"An InfiniBand transfer {f'with {common} ' if common else ''}failed"
     else:
-        summary = "An InfiniBand operation failed"
+        summary = f"An {'EFA' if uses(run, 'EFA') else 'InfiniBand'} operation failed"
     return Wording(
         summary=summary,
         detail=detail,

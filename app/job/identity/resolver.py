@@ -1,11 +1,11 @@
 """Settles which process printed each line, from the most direct evidence to the least."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from app.job.identity.streams import Streams
 from app.job.identity.table import ProcessTable
-from app.job.index import FactIndex
+from app.job.index import FactIndex, group_by
 from app.job.places import local_rank_of, place_of
 from app.job.process import Process, short_host
 from parsers.facts import Fact, Identity, Membership, Stack, Trouble
@@ -100,6 +100,8 @@ class Resolver:
         for identity in self.facts(Identity):
             if identity.by == "worker" and identity.rank is not None:
                 self._link_introduction(identity, identity.rank)
+            elif identity.tag == "own-pid" and identity.pid:
+                self.assign(identity.line, self.with_pid(identity.pid, identity.line))
             elif identity.by == "worker" and identity.bus_id and (owner := self.owner(identity.line)):
                 owner.bus_id, owner.gpu = identity.bus_id, identity.gpu if owner.gpu is None else owner.gpu
             elif identity.rank is not None and identity.local_rank is not None and identity.tag != "node":
@@ -144,17 +146,22 @@ class Resolver:
         if all(count == 1 for count in claims.values()) and all(owner.rank in (None, rank) for rank, owner in spanning):
             for rank, owner in spanning:
                 self.table.join(self.table.with_rank(rank), owner)
-        sizes = {init.group: init.group_size for init in inits}
-        named: Process | None = None
-        for fact in (fact for fact in self.facts.tagged("ras") if fact.pid):
-            process = self.table.find_pid(fact.pid or 0, "", self.hosts_by_address.get(fact.host or ""))
-            is_global = isinstance(fact, Membership) and sizes.get(fact.group, self.world_size) == self.world_size
-            if isinstance(fact, Membership) and fact.group_rank is not None and is_global:
-                if process is None or process.rank is None:
-                    process = self.table.join(self.table.with_rank(fact.group_rank), process)
-                named = process
-                process.pid = fact.pid
-            else:
-                process = process or (named if named and named.pid == fact.pid else None)
-            if process:
-                self.subjects[fact] = process
+        self._link_ras({init.group: init.group_size for init in inits})
+
+    def _link_ras(self, sizes: Mapping[str | None, int | None]) -> None:
+        """RAS knows a process by its address and pid, under another rank in each communicator."""
+        for facts in group_by((f for f in self.facts.tagged("ras") if f.pid), lambda fact: (fact.host, fact.pid)):
+            pid, host = facts[0].pid or 0, self.hosts_by_address.get(facts[0].host or "")
+            ranks = {
+                fact.group_rank
+                for fact in facts
+                if isinstance(fact, Membership) and (fact.group_size or sizes.get(fact.group)) == self.world_size
+            }
+            process = self.table.find_pid(pid, "", host)
+            if len(ranks - {None}) == 1 and (process is None or process.rank is None):
+                process = self.table.join(self.table.with_rank(max(rank or 0 for rank in ranks)), process)
+            elif process is None:
+                process = self.table.with_pid(pid, "", host or facts[0].host)
+                self.assign(facts[0].line, process)
+            process.pid = pid
+            self.subjects |= dict.fromkeys(facts, process)

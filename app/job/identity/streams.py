@@ -23,6 +23,7 @@ class Streams:
         self._under_srun = any(fact.host for fact in facts.by("scheduler")) or any(exit.tasks for exit in facts(Exit))
         self._said_limit = world_size or _plausible_limit(speakers)
         self.said_is_local = self._is_said_local(speakers)
+        self._engine_ranks = _ranks_of_an_engine(speakers)
         self._streams = {speaker: _streams(speaker) for speaker in speakers}
         self._ranks: dict[Stream, set[int]] = defaultdict(set)
         pids: dict[Stream, set[tuple[str | None, int]]] = defaultdict(set)
@@ -57,6 +58,8 @@ class Streams:
         if speaker.mpi_rank is not None and not self.launcher_places:
             return speaker.mpi_rank
         said = speaker.said_rank
+        if speaker.name in self._engine_ranks:
+            return self._engine_ranks[speaker.name]
         return said if said is not None and said < self._said_limit and not self.said_is_local else None
 
     def process_stream(self, speaker: Speaker) -> tuple[Stream, int | None] | None:
@@ -133,6 +136,16 @@ def _streams(speaker: Speaker) -> list[Stream]:
     elif speaker.node:
         streams.append(("node", None, speaker.node))
     return [*streams, ("file", speaker.file, speaker.file)]
+
+
+def _ranks_of_an_engine(speakers: Sequence[Speaker]) -> dict[str | None, int]:
+    """An engine names its workers by their tensor-parallel rank, which is global where no two share one."""
+    names = {speaker.name for speaker in speakers if speaker.name}
+    ranks: dict[str | None, int] = {
+        name: int(match[1]) for name in names if (match := re.search(r"(?<![A-Z])TP(\d{1,6})", name))
+    }
+    is_staged = any(re.search(r"(?<![A-Z])PP\d", name) for name in names)
+    return {} if is_staged or len(set(ranks.values())) < len(ranks) else ranks
 
 
 def _places_with_several_nodes(facts: FactIndex) -> list[str]:

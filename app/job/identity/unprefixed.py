@@ -57,11 +57,18 @@ def _ranks_repeat(resolver: Resolver, orphans: list[tuple[InGroup, int]]) -> boo
 
 
 def adopt_continuations(resolver: Resolver) -> None:
-    """Only the first line of a C++ message has a prefix."""
+    """Only the first line of a C++ message has a prefix, and so it is with some loggers' tracebacks."""
     opener: dict[str, Line] = {}
     for fact in resolver.facts(Trouble):
         line, place = fact.line, place_of(fact.line.speaker)
-        if resolver.owner(line):
+        if (
+            fact.chain
+            and fact.chain[0].speaker.name
+            and not line.speaker.name
+            and (owner := resolver.owner(fact.chain[0]))
+        ):
+            resolver.assign_message(fact, owner)
+        elif resolver.owner(line):
             if fact.tag == "nccl" or (isinstance(fact, Wait) and fact.ended == "abort"):
                 opener[place] = line
         elif (above := opener.get(place)) and not fact.frames and fact.tag != "nccl" and fact.by == "worker":

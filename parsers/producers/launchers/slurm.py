@@ -19,13 +19,16 @@ _cancelled = partial(Stop, by="scheduler", tag="job-cancelled")
 
 
 def _cancel(reason: str = "", host: str | None = None, **fields: Any) -> Stop:
-    """Its host is the step's first node, which wrote the line by its own clock and is not at fault."""
+    """Its host is the step's first node, which wrote the line by its own clock and is not at fault.
+
+    From Slurm 25.05 every cancel gives a reason, even one that says no more than a bare cancel did.
+    """
     fields["details"] |= {"reason": reason, "scheduler": "Slurm"}
     is_requeue = reason in ("JOB REQUEUE", "PREEMPTION", "NODE FAILURE")
     make = _time_limit if reason == "TIME LIMIT" else _cancelled
     return make(
         host=host,
-        has_reason=reason not in ("", "TASK FAILURE"),
+        has_reason=reason not in ("", "SIGNAL", "TASK FAILURE"),
         is_requeue=is_requeue,
         is_of_step="STEP" in fields["line"].text,
         **fields,
@@ -85,8 +88,8 @@ PATTERNS = [
     Pattern(
         _cancel,
         [" CANCELLED AT "],
-        r"(?:ON (?P<host>\S+) )?(?P<highlight>CANCELLED AT (?P<time>\d{4}-\d\d-\d\dT[\d:]{8})?\S*(?: DUE (?:TO|to) (?P<reason>[A-Z]+(?: [A-Z]+)?))?)",
-        {"slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2024-11-30T02:10:18 DUE TO TIME LIMIT ***": {"reason": "TIME LIMIT"}, "*** STEP 7.0 ON n1 CANCELLED AT 2024-11-30T02:10:18 ***": {"reason": ""}},
+        r"(?:ON (?P<host>\S+) )?(?P<highlight>CANCELLED AT (?P<time>\d{4}-\d\d-\d\dT[\d:]{8})?\S*(?: DUE (?:TO|to) (?P<reason>SIGNAL|[A-Z]+(?: [A-Z]+)?))?)",
+        {"slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2024-11-30T02:10:18 DUE TO TIME LIMIT ***": {"reason": "TIME LIMIT"}, "*** STEP 7.0 ON n1 CANCELLED AT 2024-11-30T02:10:18 ***": {"reason": ""}, "[2026-06-22T16:30:51.332] error: *** STEP 7.0 ON n1 CANCELLED AT 2026-06-22T16:30:51 DUE to SIGNAL Killed ***": {"has_reason": False}},
         ends_run=True,
     ),
     Pattern(
@@ -97,10 +100,12 @@ PATTERNS = [
     ),
     Pattern(
         _cancelled,
-        ["The operation was canceled.", "received a shutdown signal", "TERM_OWNER", "TERM_PREEMPT", "Evicted", "srun: forcing job termination", "srun: interrupt", "srun: sending Ctrl-C", "Received SIGTERM"],
-        r"^(?:Error: )?The operation was canceled\.|The runner has received a shutdown signal|TERM_(?:OWNER|PREEMPT)|(?:[Rr]eason: +|Warning +)Evicted|srun: (?:forcing job termination|interrupt|sending Ctrl-C)|Received SIGTERM: \d+",
+        ["The operation was canceled.", "received a shutdown signal", "TERM_OWNER", "TERM_PREEMPT", "Evicted", "srun: forcing job termination", "srun: sending Ctrl-C", "Received SIGTERM"],
+        r"^(?:Error: )?The operation was canceled\.|The runner has received a shutdown signal|TERM_(?:OWNER|PREEMPT)|(?:[Rr]eason: +|Warning +)Evicted|srun: (?:forcing job termination|sending Ctrl-C)|Received SIGTERM: \d+",
         {"Error: The operation was canceled.": {"has_reason": False}, "[rank: 0] Received SIGTERM: 15": {}},
+        near_misses=["srun: interrupt (one more within 1 sec to abort)"],
     ),
+    Pattern(partial(Exit, by="scheduler", is_inferred=True), ["DUE TO TASK FAILURE"], r"DUE TO TASK FAILURE", {"*** STEP 7.0 ON n1 CANCELLED AT 2026-07-08T10:10:57 DUE TO TASK FAILURE ***": {"code": None}}),
     Pattern(
         _node_lost,
         ["Node failure on", "DUE TO NODE FAILURE", "has lost communication with a remote daemon"],

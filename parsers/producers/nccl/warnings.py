@@ -66,8 +66,14 @@ PATTERNS = [
     Pattern(
         partial(Error, tag="shm-exhausted", scope="set-up", precision=3),
         ["shared memory segment", "failed to extend", "posix_fallocate failed"],
-        r"Error while (?:creating|attaching to) shared memory segment \S*(?: \(size (?P<size>\d+)\))?|failed to extend /dev/shm\S* to (?P<size__2>\d+) bytes|posix_fallocate failed ?: No space",
+        r"Error while (?:creating|attaching to(?!.*No such file)) shared memory segment \S*(?: \(size (?P<size>\d+)\))?|failed to extend /dev/shm\S* to (?P<size__2>\d+) bytes|posix_fallocate failed ?: No space",
         {"Error while creating shared memory segment /dev/shm/nccl-a1 (size 9637888)": {"size": "9637888"}},
+    ),
+    Pattern(
+        partial(Error, tag="shm-segment-missing", scope="set-up", precision=3),
+        ["attaching to shared memory segment"],
+        r"Error while attaching to shared memory segment \S+.{0,40}No such file or directory",
+        {"Error while attaching to shared memory segment /dev/shm/nccl-a1 (size 9637888), error: No such file or directory (2)": {}},
     ),
     Pattern(
         partial(Error, tag="memlock-limit", scope="set-up", precision=3),
@@ -78,8 +84,20 @@ PATTERNS = [
     Pattern(
         _infiniband,
         ["Call to ibv_", "NET/OFI"],
-        r"Call to ibv_\w+ failed with (?!error Cannot allocate memory).{0,80}|NET/OFI (?:Request \S+ completed with error|Unable to (?:register memory(?!.*Cannot alloc)|post|read from CQ)).{0,120}",
-        {"Call to ibv_modify_qp failed with error Connection timed out": {}, "NET/OFI Request 0x7f01 completed with error. RC: 103. Error: 4126 (Unresponsive receiver)": {}},
+        r"Call to ibv_\w+ failed with (?!error Cannot allocate memory).{0,80}|NET/OFI (?:(?:Request \S+(?: seq \d+| \([\w ]+\))?|Remote write|Operation with NULL context) completed with error|Unable to (?:register memory(?!.*Cannot alloc)|post|read from CQ)).{0,120}",
+        {"Call to ibv_modify_qp failed with error Connection timed out": {}, "NET/OFI Request 0x7f01 completed with error. RC: 103. Error: 4126 (Unresponsive receiver)": {}, "NET/OFI Request 0x7f01 seq 412 completed with error. RC: 103. Flags: 2. Error: 4124": {}, "NET/OFI Request 0x7f01 (cm) completed with error: err: 113, flags: 2050": {}, "NET/OFI Remote write completed with error. RC: 5.": {}, "NET/OFI Operation with NULL context completed with error": {}},
+    ),
+    Pattern(
+        partial(Error, tag="infiniband-error", scope="set-up", precision=3),
+        ["device is incompatible with the local", "incompatible devices: "],
+        r"Remote (?:IB|RoCE) device is incompatible with the local \S+|Attempted to (?:connect|merge) incompatible devices",
+        {"NET/IB : Remote RoCE device is incompatible with the local [0]mlx5_0:1/IB. Try": {}, "NET/IB : Attempted to merge incompatible devices: [0]mlx5_0:1/IB and": {}},
+    ),
+    Pattern(
+        partial(Error, tag="p2p-failure", scope="set-up", precision=3),
+        ["MNNVL (cliqueSize"],
+        r"MNNVL \(cliqueSize \d+\) is available but not (?:supported|working) on this system",
+        {"MNNVL (cliqueSize 4) is available but not working on this system. Check the IMEX channel configuration": {}},
     ),
     Pattern(
         _completion,
@@ -92,10 +110,10 @@ PATTERNS = [
     ),
     Pattern(
         partial(_infiniband, scope="port"),
-        ["Got async", "async fatal event"],
-        r"(?:(?P<adapter>\w{1,40}):\d+ )?(?P<highlight>Got async (?:error )?event ?: (?:port error|.{0,30}(?:fatal|catastrophic|error))|async fatal event)",
-        {"NET/IB : mlx5_3:1 Got async event : port error": {"adapter": "mlx5_3"}},
-        near_misses=["NET/IB : Got async event : port active"],
+        ["Got async", "async fatal event", "async event: port error"],
+        r"(?:(?P<adapter>\w{1,40}):\d+ )?(?P<highlight>Got async (?:error )?event ?: (?:port error|.{0,30}(?:fatal|catastrophic|error))|async fatal event|Got non-fatal async event: port error)",
+        {"NET/IB : mlx5_3:1 Got async event : port error": {"adapter": "mlx5_3"}, "NET/IB : mlx5_1:1 Got non-fatal async event: port error(10)": {"adapter": "mlx5_1"}},
+        near_misses=["NET/IB : Got async event : port active", "NET/IB : mlx5_1:1 Got non-fatal async event: port active(9)"],
     ),
     Pattern(
         partial(Error, tag="p2p-failure", scope="set-up"),

@@ -8,9 +8,10 @@ from parsers.facts import Error
 from parsers.pattern import Pattern
 
 _SYSLOG_HOST = re.compile(r"([\w.-]{1,100}) kernel: ")
-_NVLINK_XIDS = (74, *range(144, 151))
+_NVLINK_XIDS = (74, *range(144, 151), 155)
 _APPLICATION_XIDS = (13, 31, 43)
 _HARDWARE_XIDS = {
+    46: "a timeout",
     48: "an uncorrectable memory error",
     62: "a halted microcontroller",
     64: "a failed row remap",
@@ -18,10 +19,17 @@ _HARDWARE_XIDS = {
     94: "a contained memory error",
     95: "an uncontained memory error",
     109: "a context-switch timeout",
+    110: "a security fault",
     119: "a GSP timeout",
     120: "a GSP error",
+    136: "a failed NVLink training",
     140: "an unrecovered memory error",
+    143: "a failed initialisation",
+    154: "the driver asks for a reset",
+    156: "a retired resource",
+    158: "a fatal timeout",
 } | dict.fromkeys(_NVLINK_XIDS, "an NVLink error")
+_NEEDS_A_RESET = re.compile(r"to 0x\w+ \((?:GPU Reset Required|Node Reboot Required|Drain and Reset)\)")
 _GPU_EFFECTS = ("cuda-error", "gpu-hardware-fault", "rank-crashed")
 
 
@@ -38,12 +46,14 @@ def _xid(
         None if switch else f"{int(address.replace(':', '') + '0', 16):x}"
     )  # As NCCL prints it: 0000:db:00 is db000.
     fields["details"] |= {"xid": str(code), "meaning": _HARDWARE_XIDS.get(code, "an NVSwitch error")}
-    if "Fatal" in detail if switch else code in _HARDWARE_XIDS and "Nonfatal" not in detail:
-        # A GPU that fails takes its links down, and the GPUs at their other ends report that.
-        precision = 1 if code in _NVLINK_XIDS else 2
+    is_harmless = "Nonfatal" in detail or (code == 154 and not _NEEDS_A_RESET.search(detail))
+    if "Fatal" in detail if switch else code in _HARDWARE_XIDS and not is_harmless:
+        # A GPU that fails takes its links down, and the GPUs at their other ends report that. A retirement is a notice.
+        precision = 1 if code in (*_NVLINK_XIDS, 156) else 2
+        is_contained = code == 94 and "RST: Yes" not in detail  # It ends one process, and the GPU stays sound.
         yield _error(
             tag="gpu-hardware-fault",
-            scope="gpu",
+            scope="process" if is_contained else "gpu",
             bus_id=bus_id,
             pid=pid,
             precision=precision,

@@ -5,12 +5,13 @@ Each gives one fact: what other patterns found in its message, or else an `Error
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, NamedTuple
 
-from parsers.facts import MESSAGE_LINES, Error, Exit, Fact, Handling, Mark, Stack, Trouble, Wait
-from parsers.frames import Frame, blocking_call, collective_in, frame
+from parsers.facts import MESSAGE_LINES, Error, Exit, Fact, Handling, Mark, Stack, Trouble, Wait, as_wait
+from parsers.frames import Frame, blocking_call, call_site, collective_in, frame
 from parsers.lines import Line
 from parsers.producers.system.python import TracebackPart
 from parsers.producers.system.stacks import is_a_ranks
@@ -34,6 +35,12 @@ _BROKEN_PIPES = ("BrokenPipeError", "ConnectionResetError", "EOFError")
 _BAD_ARGUMENTS = ("ValueError", "TypeError", "AssertionError", "AttributeError", "KeyError", "IndexError")
 _OF_THE_GPU = re.compile(r"(?i)cuda|cublas|cudnn|nccl|nvml|\bhip|gpu|signal")
 _TIMED_OUT = re.compile(r"(?i)time[ds]?[ _-]?out|deadline")
+_OF_PEERS = re.compile(
+    r"(?i)wait|peer|\branks?\b|barrier|collective|reduce|gather|recv|dispatch|synchroni[sz]e|rendezvous"
+)
+_OUTSIDE = re.compile(
+    r"\b(?:requests|urllib3?|http[cx]?\w*|aiohttp|botocore|wandb|filelock|fsspec)/|\b(?:socket|ssl|subprocess)\.py"
+)
 _LOUD = re.compile(r"NCCL WARN|what\(\)|\.cc:\d|\.[ch]pp:\d|\.cu:\d|Error|ERROR|error:|[Ee]xception|Fatal")
 _OWN_MESSAGE = re.compile(r"^\[[EWF][\d ]|^\[?\d{4}-\d\d-\d\d| NCCL WARN |what\(\)")
 _HANDLED = re.compile(r"(?i)\b(?:\w*warning|skipp?(?:ed|ing)|ignor(?:ed?|ing)|falling back|continuing|retry(?:ing)?)\b")
@@ -73,7 +80,24 @@ def assemble(parts: Sequence[TracebackPart], facts: Sequence[Fact]) -> list[Fact
     for fact in rest:
         if isinstance(fact, Error) and fact.by == "worker" and fact.handling == "logged" and not _is_loud(fact):
             fact.handling = "mentioned"
-    return rest + made[::-1]
+    return rest + _with_shared_timeouts(made[::-1])
+
+
+def _with_shared_timeouts(facts: list[Fact]) -> list[Fact]:
+    """Ranks that say at one place that they timed out on their peers were waiting, whatever library they use."""
+    places: dict[object, list[Error]] = defaultdict(list)
+    for error in facts:
+        if isinstance(error, Error) and not error.tag and error.by == "worker" and _speaks_of_a_wait(error):
+            places[error.type, call_site(error.frames)].append(error)
+    waits: dict[Fact, Fact] = {e: as_wait(e, "timeout") for alike in places.values() if len(alike) > 1 for e in alike}
+    return [waits.get(fact, fact) for fact in facts]
+
+
+def _speaks_of_a_wait(error: Error) -> bool:
+    """A request, a child process and a loader time out too, and that is a rank's own trouble."""
+    is_elsewhere = any(each.owner == "loader" or _OUTSIDE.search(each.file) for each in error.frames)
+    said = " ".join([error.message, *(each.function for each in error.frames[:2])])
+    return bool(_TIMED_OUT.search(f"{error.type} {error.message}") and _OF_PEERS.search(said)) and not is_elsewhere
 
 
 def _in_message(line: Line, troubles: dict[tuple[object, int], list[Trouble]]) -> Iterator[Trouble]:
@@ -94,10 +118,26 @@ def _is_loud(error: Error) -> bool:
     ) and not _HANDLED.search(line.text, 0, start)
 
 
-def _tracebacks(parts: Iterable[TracebackPart]) -> list[_Traceback]:
+def _headings(parts: Sequence[TracebackPart]) -> dict[TracebackPart, TracebackPart]:
+    """A logger may put its worker's name on a message's first line alone. These are by the frame below each."""
+    return {
+        below: part
+        for part, below in pairwise(parts)
+        if part.kind == "start"
+        and part.line.speaker.name
+        and below.kind == "frame"
+        and below.line.body_start == 0
+        and (below.line.file, below.line.number) == (part.line.file, (part.line.number or 0) + 1)
+    }
+
+
+def _tracebacks(parts: Sequence[TracebackPart]) -> list[_Traceback]:
     streams: dict[tuple[str, str], _Traceback] = {}
     tracebacks = []
+    headings = _headings(parts)
     for part in parts:
+        if heading := headings.get(part):
+            streams[part.line.speaker.stream] = streams.pop(heading.line.speaker.stream)
         current = streams.get(part.line.speaker.stream)
         if part.kind == "link":
             if current:

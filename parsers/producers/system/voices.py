@@ -18,7 +18,7 @@ _SYSLOG = re.compile(r"(?:^|/)[^/]*(?:dmesg|syslog|journal|kern(?:el)?\.)[^/]*$"
 _DECIMAL = re.compile(r"\d\.\d")  # As in a buffered round of training.
 _LAUNCHER = re.compile(
     r"torch[./]distributed[./](?:run|elastic|launch)\S*\]|torch\.distributed\.(?:run|elastic)\S*:|^\*{41}$"
-    r"|^(?:srun|slurmstepd|pdsh@|ranklane: )|\[(?:launch|runner)\.py:\d+:"
+    r"|^(?:srun|slurmstepd|pdsh@|ranklane: |\[[\d-]{10}T[\d:.]{12}\] error: )|\[(?:launch|runner)\.py:\d+:"
 )
 _LIBRARY = re.compile(
     r"frame #| *[~^]{3}|Exception raised|terminate called|Extension mod|<omit|wandb: |\[[EWI]\d{0,4} [\d:. ]*\w+\.[ch]pp:\d+\]"

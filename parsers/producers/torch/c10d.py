@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from parsers.facts import WORLD, Error, Fact, Identity, Mark, Membership, Position, Wait
+from parsers.facts import COALESCED_COLLECTIVE, WORLD, Error, Fact, Identity, Mark, Membership, Position, Wait
 from parsers.lines import LARGEST_RANK, Line
 from parsers.pattern import Pattern
 from parsers.producers.names import group_key, operation_name
@@ -40,13 +40,15 @@ def _timeout(
     gathers = "ALLGATHER" in operation or "REDUCE_SCATTER" in operation
     group_size = many // few if gathers and 0 < few < many <= few * LARGEST_RANK and many % few == 0 else None
     size = f"{numel_in:,} element{'s' * (numel_in != 1)}" if 0 < numel_in < 2**63 else ""
+    # Only one without sizes may be a batch of sends and receives.
+    name = COALESCED_COLLECTIVE if operation == "COALESCED" and size else operation_name(operation)
     is_repeat = "exception" in fields["line"].text or "what()" in fields["line"].text
     return _wait(
         sequence,
         True,
         is_repeat=is_repeat,
         tag="watchdog",
-        operation=operation_name(operation),
+        operation=name,
         size=size,
         group_size=group_size,
         waited=waited,
@@ -55,9 +57,9 @@ def _timeout(
 
 
 def _dump_signal(queued: int, completed: int, own_failure: bool = False, **fields: Any) -> Iterator[Fact]:
-    """The counters are those of the process's first group, whichever group timed out."""
+    """The counters are those of the process's first group, whichever group timed out. Sends and receives write to them too."""
     tag: dict[str, Any] = {**_group(fields["line"]), "group": WORLD}
-    yield Position(queued=queued, completed=max(completed, 0), **tag, **fields)
+    yield Position(queued=max(queued, 0), completed=max(completed, 0), counts_transfers=True, **tag, **fields)
     yield Wait(ended="abort", handling="logged" if own_failure else "mentioned", **fields)
 
 
@@ -107,13 +109,14 @@ PATTERNS = [
         _timeout,
         ["Watchdog caught", "WorkNCCL("],
         r"(?:Watchdog caught collective operation timeout: ?|Work (?=WorkNCCL.{0,300}timed out)|^(?=WorkNCCL.{0,300}ran for))"
-        r"(?:WorkNCCL\((?P<highlight>(?:SeqNum=(?P<sequence>\d+), ?)?(?:OpType=(?P<operation>[A-Z_]+)(?=[,)]))?)"
+        r"(?:Work[NHX]CCL\((?P<highlight>(?:SeqNum=(?P<sequence>\d+), ?)?(?:OpType=(?P<operation>[A-Z_]+)(?=[,)]))?)"
         r"(?:, ?NumelIn=(?P<numel_in>\d+), ?NumelOut=(?P<numel_out>\d+),)?"
         r"(?:.{0,200}?Timeout\(ms\)=(?P<waited>\d+)\))?(?: ?ran for (?P<waited__2>\d+) )?)?",
         {
             "[Rank 3] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=41, OpType=_ALLGATHER_BASE, NumelIn=8, NumelOut=32, Timeout(ms)=600000) ran for 600012 milliseconds before timing out.": {"sequence": 41, "operation": "all_gather_into_tensor", "group_size": 4, "waited": 600.012},
             "[Rank 1] Watchdog caught collective operation timeout: WorkNCCL(OpType=BROADCAST, Timeout(ms)=1800000) ran for 1800500 milliseconds before timing out.": {"sequence": None, "waited": 1800.5},
             "[Rank 0] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=7, OpType=ALLREDUCE, TensorShape=[4, 2], Timeout(ms)=9000) ran for 9001 milliseconds before timing out.": {"waited": 9.001},
+            "[Rank 1] Watchdog caught collective operation timeout: WorkHCCL(SeqNum=7, OpType=ALLREDUCE, Timeout(ms)=1800000) ran for 1800500 milliseconds before timing out.": {"sequence": 7},
             "[Rank 2] Work WorkNCCL(SeqNum=9, OpType=SEND, NumelIn=1, NumelOut=1, Timeout(ms)=5000) timed out in blocking wait.": {"operation": "send", "waited": 5},
         },
         near_misses=["[Rank 2] Collective WorkNCCL(SeqNum=9, OpType=SEND, Timeout(ms)=5000) raised the following async exception: x"],

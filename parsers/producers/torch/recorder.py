@@ -22,7 +22,7 @@ def read_dump(data: dict[str, Any], line: Line) -> Iterator[Fact]:
         for guid, config in (data.get("pg_config") or {}).items()
     }
     unnamed = configs.pop("", {})  # Gloo's, which may be any of the process's groups.
-    calls = [(_call(raw, configs, line), _is_finished(raw)) for raw in data["entries"]]
+    calls = [(_call(raw, configs, line), _is_finished(raw)) for raw in _one_for_each_call(data["entries"])]
     pending = [call for call, is_finished in calls if not is_finished]
     line = line.saying(f"Flight Recorder: {len(pending) or 'no'} unfinished operation{'s' * (len(pending) != 1)}")
     listed = {group_key(guid, config.get("desc")): config for guid, config in configs.items()}
@@ -33,6 +33,24 @@ def read_dump(data: dict[str, Any], line: Line) -> Iterator[Fact]:
         yield Membership(line=line, tag="recorder", group=group, members=members, group_size=len(members) or None)
     yield from pending
     yield from _positions([call for call, _ in calls], pending, data, line)
+
+
+def _one_for_each_call(entries: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """An open batch goes by its transfers, which name their peers. A composite collective goes by its closing entry."""
+    transfers = {(raw.get("pg_id"), raw.get("p2p_seq_id")) for raw in entries if raw.get("is_p2p")}
+    composites = {(raw.get("pg_id"), raw.get("collective_seq_id")) for raw in entries if _closes_a_composite(raw)}
+
+    def is_redundant(raw: dict[str, Any]) -> bool:
+        if _operation(raw) == "coalesced":
+            return (raw.get("pg_id"), raw.get("p2p_seq_id")) in transfers
+        is_part = not (_is_p2p(raw) or _closes_a_composite(raw))
+        return is_part and (raw.get("pg_id"), raw.get("collective_seq_id")) in composites
+
+    return [raw for raw in entries if not is_redundant(raw)]
+
+
+def _closes_a_composite(raw: dict[str, Any]) -> bool:
+    return "collective_seq_id" in raw and str(raw.get("profiling_name")).endswith("_coalesced")
 
 
 def _positions(calls: Sequence[Wait], pending: Sequence[Wait], data: dict[str, Any], line: Line) -> Iterator[Position]:
@@ -71,7 +89,8 @@ def _operation(raw: dict[str, Any]) -> str:
 
 
 def _is_p2p(raw: dict[str, Any]) -> bool:
-    return bool(raw.get("is_p2p")) or _operation(raw) in ("send", "recv")
+    """A batch's closing entry says that it is not, and has the number of the collective before it."""
+    return bool(raw.get("is_p2p")) or _operation(raw) in ("send", "recv", "coalesced")
 
 
 def _call(raw: dict[str, Any], configs: dict[str, dict[str, Any]], line: Line) -> Wait:

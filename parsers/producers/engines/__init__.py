@@ -1,0 +1,1 @@
+"""Inference engines, and their hang detectors."""
