@@ -12,6 +12,8 @@ from parsers.lines import Line
 class Teardown:
     def __init__(self, run: Run, troubles: Sequence[Trouble]) -> None:
         self._stops = run.ending.stops
+        alarms = {alarm.line for alarm in run.ending.alarms}
+        self._kills = [stop.line for stop in self._stops if stop.line in alarms][:1]  # By a hang detector.
         self._stop_lines = {stop.line.file: stop.line for stop in reversed(self._stops)}
         lines = [wait.line for wait in troubles if isinstance(wait, Wait) and wait.ended == "timeout"]
         # The first in each file, and under None by the clock.
@@ -42,6 +44,8 @@ class Teardown:
     def provoked(self, exit: Exit) -> bool:
         """It is the work of whatever was ending the job, or of a watchdog whose words are missing."""
         if self.follows_the_stop(exit.line) or any(stop.tag == "ranklane" for stop in self._stops):
+            return True
+        if exit.signal in (SIGABRT, SIGKILL) and any(not before(exit.line, kill) for kill in self._kills):
             return True
         if exit.signal == SIGABRT:
             return not all(before(exit.line, timeout) for timeout in self.timeouts.values())

@@ -60,8 +60,9 @@ class LaneEnds:
             return "no-output", "no output"
         if self._analysis.verdict.node.kind != "stall" or run.ending.quiet:
             return "silent", "no further output"
-        is_training = run.work.halt is not None and not before(run.work.halt, worker.lines[0])
-        return ("running", "running when the log ends") if is_training else ("starting", "starting when the log ends")
+        is_at_work = run.work.halt is not None and not before(run.work.halt, worker.lines[0])
+        is_at_work |= bool(run.facts.tagged("all-clear"))
+        return ("running", "running when the log ends") if is_at_work else ("starting", "starting when the log ends")
 
     def _absence(self, worker: Process) -> str:
         fact, stack = self._analysis.states.of[worker].fact, self._analysis.states.stacks.get(worker)

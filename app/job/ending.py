@@ -97,7 +97,13 @@ class Ending:
         if isinstance(fact, Exit):
             return fact.tag == "shell-job" and fact.signal == SIGKILL and before(self.finish, fact.line)
         soon = 0 <= (fact.line.time or 0) - (self.finish.time or inf) < _SECONDS_TO_CLEAR_UP
+        # Whoever ends a job that hangs at its exit cancels all of it, and not one step.
+        soon |= self.finish.time is None and self._are_all_stops_of_steps
         return isinstance(fact, Stop) and fact.is_of_step and not fact.has_reason and soon
+
+    @cached_property
+    def _are_all_stops_of_steps(self) -> bool:
+        return all(stop.is_of_step for stop in self._facts(Stop))
 
     @cached_property
     def stopped_at(self) -> float | None:

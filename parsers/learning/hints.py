@@ -3,7 +3,7 @@
 import re
 
 STEP = re.compile(r"(?:^|_|global|train)(?:steps?|iters?|iteration|itr|it|updates?|(?:mini)?batch(?:_idx)?)$")
-AMOUNT = re.compile(r"(?i)token|byte")
+AMOUNT = re.compile(r"(?i)token|byte|\breq")
 EPOCH = re.compile(r"(?<![a-z])(?:epoch|ep|fold|trial)s?$")
 LOSS = re.compile(r"(?<!val_)(?<!eval_)loss|\bnll|\bppl|perplexity|reward")
 TRAINING = re.compile(r"train|epoch|step|iter")

@@ -22,7 +22,7 @@ from tests.support.backends import (
     vllm,
     vllm_gave_up,
 )
-from tests.support.hangs import BARRIER, LIB, RANKS, STD, raised, start
+from tests.support.hangs import BARRIER, C10D, LIB, RANKS, STD, raised, start
 from tests.support.jobs import OOM, lines, report_of, steps, verdict_of
 
 DISPATCH = [f"{LIB}deep_ep/buffer.py:dispatch"]
@@ -94,6 +94,30 @@ def test_the_stacks_that_sglang_dumps_name_the_worker_that_stands_apart():
 
 def test_a_traceback_belongs_to_the_worker_that_its_first_line_names():
     assert verdict_of(lines(decoding(), sglang_exception(1, SCHEDULER, OOM))) == ("cuda-oom", [1])
+
+
+def test_an_exception_that_reaches_a_workers_main_function_ends_its_work():
+    main = [f"{LIB}sglang/srt/managers/scheduler.py:run_scheduler_process"]
+    raising = [line for line in sglang_exception(1, main, "ValueError: not accepted") if "/w/train.py" not in line]
+    assert verdict_of(lines(decoding(), raising)) == ("rank-exception", [1])
+
+
+def test_a_detectors_abort_is_no_crash_and_its_stacks_count():
+    def aborted(rank):
+        call = '"/w/reward.py", line 41 in ask' if rank == 3 else f'"{C10D}", line 9 in all_reduce'
+        return lines(
+            f"rank={rank} world_size=4",
+            [
+                "Fatal Python error: Aborted",
+                "",
+                "Current thread 0x00007f50 (most recent call first):",
+                f"  File {call}",
+            ],
+            f'  File "/w/train.py", line {70 + (rank == 3)} in <module>',
+        )
+
+    alarm = "2026-03-14 09:00:00,100 [WARNING] [Cycle 0] Section 'step' has been open for 301.20 seconds.\n"
+    assert verdict_of({f"rank{rank}.log": aborted(rank) for rank in RANKS} | {"ft.log": alarm}) == ("rank-absent", [3])
 
 
 def test_tensorrt_llms_stacks_name_the_rank_that_stands_apart():

@@ -20,11 +20,11 @@ SIGNS = [
     DEEPGEMM,
     Sign(
         shows="DeepEP names the peer that it waited for",
-        anywhere=r"DeepEP timeout for .{0,80}(?:src|dst)_rank (?P<peer>\d+)",
+        anywhere=r"DeepEP timeout .{0,80}(?:(?:src|dst)_rank |thread = (?=\d+, value = [1-9]))(?P<peer>\d+)",
         when=lambda clues: not clues.case.cause.culprits,
-        why="DeepEP waited for rank {peer} of its group of experts",
+        why="DeepEP waited for rank {peer}, as it counts them within a node or a group of experts",
         fix=learn(
-            "Read the last lines of rank {peer} of that group. If it was busy, move that work before the first "
+            "Read the last lines of that rank {peer}. If it was busy, move that work before the first "
             "exchange; if it waited too, test the fabric between its node and the others."
         ),
     ),

@@ -59,7 +59,7 @@ def engine_worker_stalled(cause: Cause, analysis: Analysis) -> Wording:
     )
     return Wording(
         summary=f"{name}'s workers stopped answering",
-        detail="Whoever reports that was waiting, and what ended the job afterwards was the engine itself."
+        detail="The process that reports the timeout was only waiting, and it was the engine that then ended the job."
         if run.ending.stops
         else "Nothing shows that they went on.",
         evidence=[cite(alike) for alike in alarms[:3]],

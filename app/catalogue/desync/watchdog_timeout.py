@@ -55,7 +55,8 @@ def watchdog_timeout(cause: Cause, analysis: Analysis) -> Wording:
         wording.summary = f"The NCCL watchdog of {who(cause.node.processes)} got stuck"
         wording.detail = "Its thread was blocked, usually in a CUDA or NCCL call."
     idle, operations = analysis.graph.holders.idle, analysis.graph.operations
-    unheard = [state.process for state in idle if state.state != "behind"]
+    has_strays = any(state.process.kind != "worker" for state in analysis.states.that("waiting"))
+    unheard = [state.process for state in idle if state.state != "behind" and not has_strays]
     wording.detail = sentences(wording.detail, f"{Who(unheard)} reported no wait." if unheard else None)
     wording.why_not_cause = "A rank that reports a timeout was waiting for another."
     wording.wait_chain = wait_chain(analysis, chain_to(operations, [state.process for state in idle]) or operations)

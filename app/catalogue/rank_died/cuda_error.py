@@ -40,7 +40,7 @@ def cuda_error(cause: Cause, analysis: Analysis) -> Wording:
             "export CUDA_LAUNCH_BLOCKING=1",
         ),
         fix("Check indices and labels against their ranges: embeddings, class counts, gathers."),
-        learn("If it follows one GPU from job to job, look for Xid lines in that node's kernel log."),
+        learn("If it follows one GPU from job to job, look for the driver's errors in that node's kernel log."),
     ]
     message, kind = first.quote.removeprefix("CUDA error: "), "GPU" if first.tag == "device-lost" else "CUDA"
     wording = own_failure(

@@ -62,7 +62,7 @@ def _check_the_fabric(run: Run) -> list[Advice]:
     ]
 
 
-@entry("infiniband-error", "An InfiniBand operation failed", "transport", "retry", signs=SIGNS)
+@entry("infiniband-error", "An InfiniBand or EFA operation failed", "transport", "retry", signs=SIGNS)
 def infiniband_error(cause: Cause, analysis: Analysis) -> Wording:
     """An InfiniBand, RoCE or EFA operation failed.
 

@@ -5,7 +5,9 @@ from app.catalogue.entry import Wording, cite, entry
 from app.catalogue.failures import errors_of
 
 
-@entry("shm-exhausted", "Shared memory ran out", "transport", "fix-config", tags=["shm-segment-missing"])
+@entry(
+    "shm-exhausted", "Shared memory ran out, or was missing", "transport", "fix-config", tags=["shm-segment-missing"]
+)
 def shm_exhausted(cause: Cause, analysis: Analysis) -> Wording:
     """`/dev/shm` is too small or full, for NCCL or for the data loader. Docker's default is 64 MB.
 

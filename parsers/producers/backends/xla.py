@@ -26,13 +26,13 @@ PATTERNS = [
         {"[id=3] Termination timeout for `all reduce` of 40 seconds exceeded. Exiting to ensure a consistent program state.": {"seconds": 40}},
     ),
     Pattern(
-        partial(Wait, tag="jax", ended="timeout", operation="barrier"),
+        partial(Wait, tag="jax", ended="timeout", operation="a barrier"),
         ["Barrier timed out. "],
         r"Barrier timed out\. (?:Id|Barrier_id): ",
         {"DEADLINE_EXCEEDED: Barrier timed out. Id: Shutdown::0. This usually happens because": {}},
     ),
     Pattern(
-        partial(Wait, tag="jax", handling="mentioned", operation="barrier", names_all=False),  # It lists two at most.
+        partial(Wait, tag="jax", handling="mentioned", operation="a barrier", names_all=False),  # It lists two at most.
         ["/job:jax_worker/replica:0/task:"],
         r"^/job:jax_worker/replica:0/task:(?P<missing>\d{1,6})$",
         {"/job:jax_worker/replica:0/task:3": {"missing": (3,)}},

@@ -48,8 +48,8 @@ def _xid(
     fields["details"] |= {"xid": str(code), "meaning": _HARDWARE_XIDS.get(code, "an NVSwitch error")}
     is_harmless = "Nonfatal" in detail or (code == 154 and not _NEEDS_A_RESET.search(detail))
     if "Fatal" in detail if switch else code in _HARDWARE_XIDS and not is_harmless:
-        # A GPU that fails takes its links down, and the GPUs at their other ends report that. A retirement is a notice.
-        precision = 1 if code in (*_NVLINK_XIDS, 156) else 2
+        # A GPU that fails takes its links down, and the GPUs at their other ends report that. 154 and 156 are notices.
+        precision = 1 if code in (*_NVLINK_XIDS, 154, 156) else 2
         is_contained = code == 94 and "RST: Yes" not in detail  # It ends one process, and the GPU stays sound.
         yield _error(
             tag="gpu-hardware-fault",

@@ -17,7 +17,8 @@ from parsers.producers.system.python import TracebackPart
 from parsers.producers.system.stacks import is_a_ranks
 
 _MOST_FRAMES = 400
-_ENTRY_POINTS = ("<module>", "_run_module_as_main")
+# An engine logs what gets as far as its worker's main function, and the step is then lost.
+_ENTRY_POINTS = ("<module>", "_run_module_as_main", "run_scheduler_process", "worker_busy_loop", "run_engine_core")
 _JOINING_CALLS = ("init_process_group", "new_group")
 # PyTorch puts this prefix on a traceback only on the way out of the interpreter. Its loggers, and torchrun's --tee,
 # put no space after theirs.
@@ -36,7 +37,8 @@ _BAD_ARGUMENTS = ("ValueError", "TypeError", "AssertionError", "AttributeError",
 _OF_THE_GPU = re.compile(r"(?i)cuda|cublas|cudnn|nccl|nvml|\bhip|gpu|signal")
 _TIMED_OUT = re.compile(r"(?i)time[ds]?[ _-]?out|deadline")
 _OF_PEERS = re.compile(
-    r"(?i)wait|peer|\branks?\b|barrier|collective|reduce|gather|recv|dispatch|synchroni[sz]e|rendezvous"
+    r"(?i)wait|peer|participant|\branks?\b|barrier|collective|reduce|gather|scatter|broadcast|all.?to.?all|exchange"
+    r"|recv|dispatch|synchroni[sz]e|rendezvous"
 )
 _OUTSIDE = re.compile(
     r"\b(?:requests|urllib3?|http[cx]?\w*|aiohttp|botocore|wandb|filelock|fsspec)/|\b(?:socket|ssl|subprocess)\.py"
