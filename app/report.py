@@ -49,6 +49,7 @@ MomentKind = Literal[
 class Evidence(BaseModel):
     file: str
     line: int | None = Field(description="Counts from 1. Null for a dump, which has no lines.")
+    record: str = Field("", description="Where it is in an export or a notebook, as `record 12` or `cell 3`.")
     text: str
     note: str = Field("", description="What the line shows.")
     rank: int | None = None
@@ -90,6 +91,15 @@ class WaitLink(BaseModel):
     waiting_for: list[int] = Field(description="Empty where the logs do not show it.")
 
 
+class SourceExcerpt(BaseModel):
+    """The lines around the culprit's own frame, from a source file in the upload."""
+
+    file: str
+    line: int = Field(description="The frame's.")
+    first_line: int
+    lines: list[str]
+
+
 class Finding(BaseModel):
     id: str
     title: str = Field(description="The name of the catalogue entry.")
@@ -104,6 +114,7 @@ class Finding(BaseModel):
     remedies: list[str] = Field(description="`advice` as plain sentences.")
     advice: list[Advice] = []
     evidence: list[Evidence]
+    source: SourceExcerpt | None = None
     comparison: Comparison | None = None
     wait_chain: list[WaitLink] = []
 

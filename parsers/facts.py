@@ -242,6 +242,7 @@ class Mark(Fact):
         "leaving",  # A process is on its way out, for whatever reason.
         "winding-up",  # A launcher is ending its workers.
         "stall",  # A watcher saw no output for `seconds`.
+        "excerpt",  # A stretch of pasted output begins.
         "remark",  # It decides nothing, and a report may show it.
     ]
     is_vague: bool = False  # It may be about any one part of the job.

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from parsers.copies import copies_among
 from parsers.facts import Fact
 from parsers.learning import learn
 from parsers.lines import Line, Speaker
@@ -14,6 +15,7 @@ from parsers.scan import LogSize, Scan, scan
 from parsers.scan.lines import POSITIONS_PER_RECORD
 from parsers.secrets import mask_data
 from parsers.sources import Document, Dump, Intake, Log
+from parsers.triage import Triage
 
 _AFTER_EVERY_LOG = 2**56
 
@@ -25,21 +27,31 @@ class Parsed:
     lines: list[Line] = field(default_factory=list)
     facts: list[Fact] = field(default_factory=list)
     masked_secrets: int = 0
+    sources: dict[str, bytes] = field(default_factory=dict)  # Python's, by name, with nothing masked.
 
 
 def parse(documents: Iterable[Document], intake: Intake, extra_patterns: Sequence[Pattern] = ()) -> Parsed:
     """Lines and facts come in the order of the input, with dumps last."""
     from_dumps = Parsed()
     lineless: set[str] = set()
-    scanned = scan(_logs(documents, intake, from_dumps, lineless), [*all_patterns(), *extra_patterns])
+    triage = Triage(intake)
+    scanned = scan(triage.logs(_logs(documents, intake, from_dumps, lineless)), [*all_patterns(), *extra_patterns])
     if not scanned.logs and not from_dumps.dumps:
         raise intake.nothing_usable()
     for line in scanned.lines if lineless else ():
         line.number = None if line.file in lineless else line.number
+    read = [*triage.excerpts(scanned.lines), *_line_facts(scanned), *scanned.gaps]
+    copies = dict(copies_among(scanned.logs, scanned.lines, {fact.line for fact in read}))
+    for name, original in copies.items():
+        intake.skip(name, f"all of it is in {original} too")
+    if copies:
+        scanned.logs = [log for log in scanned.logs if log.name not in copies]
+        scanned.lines = [line for line in scanned.lines if line.file not in copies]
+        read = [fact for fact in read if fact.line.file not in copies]
     lines = scanned.lines + from_dumps.lines
-    facts = assembled([*_line_facts(scanned), *scanned.gaps, *from_dumps.facts], lines)
+    facts = assembled([*read, *from_dumps.facts], lines)
     masked = scanned.masked_secrets + from_dumps.masked_secrets
-    return Parsed(scanned.logs, from_dumps.dumps, lines, learn(lines, facts), masked)
+    return Parsed(scanned.logs, from_dumps.dumps, lines, learn(lines, facts), masked, triage.sources)
 
 
 def _logs(documents: Iterable[Document], intake: Intake, parsed: Parsed, lineless: set[str]) -> Iterator[Log]:

@@ -12,6 +12,7 @@ import polars as pl
 from parsers.lines import KEY_SEPARATOR, Speaker
 
 _CLOCK = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?"
+RECORD = r"\[(?:record|cell) \d+\] ?"  # Where in an export or a notebook the line was.
 _TAGS = [
     r" *\[rank(?P<rank>\d{1,7})\]:",
     r"\[[a-z_]+(?P<local_rank>\d{1,4})\]:",  # torchrun --tee
@@ -35,6 +36,7 @@ _ANONYMOUS = [
     r"\[?[A-Z][a-z]{2} [A-Z][a-z]{2} +\d+ [\d:]{8} \d{4}\]?",  # mpirun --timestamp-output
     r"(?:\^\[)?\[[\d;]+m",  # A colour that lost its escape character
     r"##\[[a-z]+\]",  # GitHub Actions
+    RECORD,
 ]
 _SCRIPT_TAG = (
     r"(?:^|[\[(|:,\]-] ?|\d |(?:INFO|DEBUG|WARNING|ERROR) +|(?i:global|world)[ _])"

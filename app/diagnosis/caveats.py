@@ -1,6 +1,7 @@
 """What a reader should know before trusting the verdict, or the launcher's."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 from app.analysis import Analysis
 from app.analysis.model import Proof
@@ -14,15 +15,14 @@ _OWN_FAILURES = ("outside", "failed")
 
 
 def caveats(analysis: Analysis, job: Job, intake: Intake) -> Iterator[str]:
-    run, verdict, runs = analysis.run, analysis.verdict, len(job.runs)
+    run, verdict = analysis.run, analysis.verdict
     if job.unordered:
         yield (
             f"Logs of different launches are mixed in {listed(job.unordered)}, with no times to part them by. "
             "They were read as one; send only the logs of the launch that you mean."
         )
-    if runs > 1:
-        which = "the last" if run.number + 1 == runs else f"run {run.number + 1}, since no later one got going"
-        yield f"The logs hold {runs} runs. The verdict is on {which}."
+    if len(job.runs) > 1:
+        yield _which_run(run, job)
     if run.is_partial:
         yield "Not every part has arrived yet, so no rank is blamed for its silence."
     # A rank's own error, with its launcher's word on it, needs nothing earlier.
@@ -46,6 +46,18 @@ def caveats(analysis: Analysis, job: Job, intake: Intake) -> Iterator[str]:
     if (is_a_hang or verdict.node.proof == Proof.UNSEEN) and (ranks := ranks_of(unheard)):
         has_strays = any(process.kind == "shared" for process in run.others)
         yield f"The upload has nothing {'that is known to be ' * has_strays}from {name_ranks(ranks)}."
+
+
+def _which_run(run: Run, job: Job) -> str:
+    count = len(job.runs)
+    if job.is_pasted:
+        return f"The post shows {count} runs. The verdict is on the one from line {run.lines[0].number}."
+    which = "the last" if run.number + 1 == count else f"run {run.number + 1}, since no later one got going"
+    files = [list(dict.fromkeys(line.file for line in each.lines)) for each in job.runs]
+    own = files.pop(run.number)
+    if set(own).isdisjoint(others := list(dict.fromkeys(chain(*files)))):
+        which += f", in {listed(own, most=3)}, and not on {listed(others, most=3)}"
+    return f"The logs hold {count} runs. The verdict is on {which}."
 
 
 def clock_notes(run: Run) -> list[str]:

@@ -1,5 +1,7 @@
 """A finding in the report's terms."""
 
+import re
+
 from app import report
 from app.catalogue.entry import Cite, Variant
 from app.catalogue.phrases import ranks_of
@@ -8,6 +10,7 @@ from app.job.run import Run
 
 _LONGEST_EVIDENCE = 700
 _CONTEXT = 250
+_RECORD = re.compile(r"\[(record \d+|cell \d+)\] (?:\d{4}-\S{18}(?:Z|[+-][\d:]{5}) )?")
 
 
 def reported(finding: Finding, run: Run) -> report.Finding:
@@ -52,15 +55,18 @@ def evidence_of(cited: Cite, run: Run) -> report.Evidence:
         start -= 1
     while start < end < len(text) and text[end - 1].isalnum() and text[end].isalnum():
         end += 1
+    record = _RECORD.match(text)
     cut = max(start - _CONTEXT, 0) if end > _LONGEST_EVIDENCE else 0
+    cut = max(cut, record.end()) if record else cut
     text = text[cut : cut + _LONGEST_EVIDENCE]
     worker = run.worker_of(cited.line)
     return report.Evidence(
         file=cited.line.file,
         line=cited.line.number,
+        record=record[1] if record else "",
         text=text,
         note=cited.note or (f"From {worker.name}" if worker else ""),
         rank=worker.rank if worker else None,
-        highlights=[(start - cut, min(end - cut, len(text)))] if end > start else [],
+        highlights=[(max(start - cut, 0), min(end - cut, len(text)))] if end > max(start, cut) else [],
         similar=cited.similar,
     )

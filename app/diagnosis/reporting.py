@@ -12,6 +12,7 @@ from app.diagnosis.caveats import caveats, clock_notes, launcher_note
 from app.diagnosis.explanation import Explanation
 from app.diagnosis.findings import reported
 from app.diagnosis.lanes import attempt_of
+from app.diagnosis.source import source_excerpt
 from app.diagnosis.training import training_of
 from app.job import Job
 from parsers.parse import Parsed
@@ -22,13 +23,16 @@ _OTHER_RUNS_LISTED = 5
 
 
 def report_of(runs: Sequence[Explanation], parsed: Parsed, intake: Intake, job: Job) -> report.Report:
-    main = _deciding(runs)
+    main = max(reversed(runs), key=_how_bad) if job.is_pasted else _deciding(runs)
     run = main.analysis.run
     findings = [reported(finding, run) for finding in main.findings]
+    findings[0].source = source_excerpt(main.analysis, parsed.sources)
     for other in [other for other in runs if other is not main and other.verdict.entry.family != "none"][
         -_OTHER_RUNS_LISTED:
     ]:
-        findings.append(_from_another_run(other, is_later=other.analysis.run.number > run.number))
+        findings.append(
+            _from_another_run(other, is_later=other.analysis.run.number > run.number, is_pasted=job.is_pasted)
+        )
     findings[1:] = sorted(findings[1:], key=lambda finding: ["cause", "consequence", "note"].index(finding.role))
     files = [report.FileInfo(name=log.name, kind="log", bytes=log.bytes, lines=log.lines) for log in parsed.logs]
     files += (report.FileInfo(name=name, kind="dump", bytes=size, lines=None) for name, size in parsed.dumps.items())
@@ -58,12 +62,24 @@ def _deciding(runs: Sequence[Explanation]) -> Explanation:
     return next((run for run in reversed(runs) if run.verdict.entry.id != "stale-store"), runs[-1])
 
 
-def _from_another_run(other: Explanation, is_later: bool) -> report.Finding:
+def _how_bad(run: Explanation) -> tuple[bool, ...]:
+    """Of runs that show no fault, the one that never trained is the one that a post asks about."""
+    entry = run.verdict.entry
+    return (
+        entry.id != "healthy",
+        entry.id not in ("inconclusive", "job-cancelled"),
+        entry.id == "inconclusive" and not run.analysis.run.work.rounds,
+    )
+
+
+def _from_another_run(other: Explanation, is_later: bool, is_pasted: bool) -> report.Finding:
     finding = reported(other.verdict, other.analysis.run)
     finding.role = "consequence" if is_later else "note"
     finding.why_not_cause = (
         "It ended a later attempt." if is_later else "It ended an earlier run, and the job was started again."
     )
+    if is_pasted:
+        finding.role, finding.why_not_cause = "note", "It is from another run that the post shows."
     return finding
 
 

@@ -8,7 +8,7 @@ from app.job.run import Run
 from app.job.runs import split_runs
 from app.job.runs.folders import launches_of
 from app.job.runs.mixtures import mixed_sources
-from parsers.facts import Fact
+from parsers.facts import Fact, Mark
 from parsers.lines import Line
 
 
@@ -17,6 +17,7 @@ class Job:
     runs: Sequence[Run]  # In order.
     year_known: bool
     unordered: Sequence[str]  # Logs of separate launches that had to be read as one.
+    is_pasted: bool  # Its runs are a post's examples, and do not follow from each other.
 
 
 def job_of(lines: Sequence[Line], facts: Sequence[Fact], exit_code: int | None, is_partial: bool) -> Job:
@@ -24,6 +25,8 @@ def job_of(lines: Sequence[Line], facts: Sequence[Fact], exit_code: int | None, 
     launches = launches_of(lines, facts)
     parts = split_runs(lines, facts, launches) or [([], [])]
     runs: list[Run] = []
-    for part in parts:
-        runs.append(Run(*part, runs[-1] if runs else None, exit_code if part is parts[-1] else None, is_partial))
-    return Job(runs, year_known, launches.unordered or mixed_sources(*parts[-1]))
+    is_pasted = sum(any(isinstance(f, Mark) and f.kind == "excerpt" for f in own) for _, own in parts) > 1
+    for number, part in enumerate(parts):
+        previous = runs[-1] if runs and not is_pasted else None
+        runs.append(Run(*part, number, previous, exit_code if part is parts[-1] else None, is_partial))
+    return Job(runs, year_known, launches.unordered or mixed_sources(*parts[-1]), is_pasted)

@@ -33,11 +33,12 @@ class Run:
         self,
         lines: Sequence[Line],
         facts: Sequence[Fact],
+        number: int,
         previous: "Run | None",
         exit_code: int | None,
         is_partial: bool,
     ) -> None:
-        self.number: int = previous.number + 1 if previous else 0
+        self.number = number
         self.previous = previous
         self.exit_code = exit_code  # As the sender gives it.
         self.is_partial = is_partial  # More of its logs are still to come.

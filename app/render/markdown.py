@@ -64,6 +64,9 @@ def _finding(finding: Finding, is_lead: bool = False) -> Iterator[str]:
     if finding.evidence:
         yield "### Evidence"
         yield from map(_evidence, finding.evidence)
+    if source := finding.source:
+        yield f"In {_code(source.file)}:"
+        yield _fenced(printable_lines("\n".join(line for line, _ in phrases.numbered_source(source))))
     for number, advice in enumerate(phrases.advice_of(finding)[is_lead:], 1):
         if number == 1:
             yield "### What else to do" if is_lead else "### What to do"

@@ -14,6 +14,7 @@ from app.report import (
     Moment,
     Report,
     Role,
+    SourceExcerpt,
     Training,
     Verdict,
     WaitLink,
@@ -154,7 +155,17 @@ def advice_of(finding: Finding) -> list[Advice]:
 
 
 def place(source: Evidence | Moment) -> str:
-    return f"{source.file}" if source.line is None else f"{source.file}:{source.line}"
+    record = f" ({source.record})" if isinstance(source, Evidence) and source.record else ""
+    return f"{source.file}" if source.line is None else f"{source.file}:{source.line}{record}"
+
+
+def numbered_source(source: SourceExcerpt) -> list[tuple[str, bool]]:
+    """Each line with its number, and whether it is the frame's."""
+    width = len(str(source.first_line + len(source.lines)))
+    numbered = enumerate(source.lines, source.first_line)
+    return [
+        (f"{'>' if n == source.line else ' '} {n:{width}}  {text}".rstrip(), n == source.line) for n, text in numbered
+    ]
 
 
 def camp_members(camp: Camp) -> str:

@@ -113,6 +113,7 @@ class _Writer:
             (finding.comparison.title if finding.comparison else "", self.camps(finding)),
             ("Who waits for whom", (x for link in finding.wait_chain for x in self.wrap(phrases.wait_sentence(link)))),
             ("Evidence", (line for evidence in finding.evidence for line in self.evidence(evidence))),
+            (f"In {printable(finding.source.file)}" if finding.source else "", self.source(finding)),
             ("What else to do" if is_lead else "What to do", self.advice(phrases.advice_of(finding)[is_lead:])),
         ]
 
@@ -125,6 +126,10 @@ class _Writer:
             told = f"{phrases.camp_members(camp)}: {camp.label}"
             yield from self.wrap(told, "> " if camp.odd else "  ", "culprit" if camp.odd else "")
             yield from (self.paint(f"      {printable(frame)}", "faint") for frame in camp.frames[:MOST_FRAMES])
+
+    def source(self, finding: Finding) -> Iterator[str]:
+        for line, is_the_frames in phrases.numbered_source(finding.source) if finding.source else []:
+            yield self.paint(printable(line), "highlight" * is_the_frames)
 
     def evidence(self, evidence: Evidence) -> Iterator[str]:
         yield from self.wrap(evidence.note)

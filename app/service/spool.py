@@ -20,13 +20,13 @@ _SPACE_CHECKED_EVERY = 4 * 1024**2
 class Spool:
     """Raises `LimitExceeded` as soon as the upload, still packed, is past a limit."""
 
-    def __init__(self, folder: Path, limits: Limits, with_digest: bool = False) -> None:
+    def __init__(self, folder: Path, limits: Limits) -> None:
         self.file = scratch_file(folder)
         self.names: list[str] = []
         self._sizes: list[int] = []
         self._folder = folder
         self._intake = Intake(limits)
-        self._hash = hashlib.sha256() if with_digest else None
+        self._hash = hashlib.sha256()
         self._unchecked = 0
 
     @property
@@ -34,8 +34,8 @@ class Spool:
         return self._intake.bytes_read
 
     @property
-    def digest(self) -> str | None:
-        return self._hash.hexdigest() if self._hash else None
+    def digest(self) -> str:
+        return self._hash.hexdigest()
 
     def begin_file(self, name: str) -> None:
         self._intake.count_file()
@@ -49,15 +49,13 @@ class Spool:
             require_space(self._folder, len(data))
             self._unchecked = 0
         self._sizes[-1] += self.file.write(data)
-        if self._hash:
-            self._hash.update(data)
+        self._hash.update(data)
 
     def seal(self) -> None:
         index = json.dumps(list(zip(self.names, self._sizes, strict=True))).encode()
         self.file.write(index + _INDEX_LENGTH.pack(len(index)))
         self.file.flush()
-        if self._hash:
-            self._hash.update(index)
+        self._hash.update(index)
 
     def close(self) -> None:
         """Drops what is still buffered, which a full disk would refuse again."""

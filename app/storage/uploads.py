@@ -65,10 +65,12 @@ def _accept(store: Store, new: NewUpload, enqueue: Enqueue) -> Accepted:
     with store.database.write() as session:
         if not (accepted := _repeated(session, new)):
             row = _joined(session, new) or _created(session, new)
-            upload = _added(session, row, new)
+            sent = _sent_before(session, row, new)
+            upload = sent or _added(session, row, new)
+            _describe(row, new)
             more_may_come = new.run_key and (row.parts is None or diagnoses.is_partial(row))
             request_analysis(session, row, enqueue, _BURST if more_may_come else timedelta())
-            accepted = Accepted(upload.number, upload.is_first, diagnoses.stored(row))
+            accepted = Accepted(upload.number, upload.is_first and not sent, diagnoses.stored(row))
     return accepted
 
 
@@ -84,6 +86,13 @@ def _repeated(session: Session, new: NewUpload) -> Accepted | None:
     if upload.answer_by:
         upload.answer_by = max(upload.answer_by, new.answer_by)
     return Accepted(upload.number, upload.is_first, diagnoses.stored(row))
+
+
+def _sent_before(session: Session, row: DiagnosisRow, new: NewUpload) -> UploadRow | None:
+    """A part that comes twice does not stand in for another node's. A key of its own, or no bytes, shows nothing."""
+    if new.retry_key or not (new.run_key and new.digest and new.size):
+        return None
+    return session.scalar(select(UploadRow).where(UploadRow.diagnosis == row.number, UploadRow.digest == new.digest))
 
 
 def _joined(session: Session, new: NewUpload) -> DiagnosisRow | None:
@@ -132,14 +141,17 @@ def _added(session: Session, row: DiagnosisRow, new: NewUpload) -> UploadRow:
     session.add(upload)
     keep(session, new.blob)
     row.parts_received += 1
+    session.flush()
+    return upload
+
+
+def _describe(row: DiagnosisRow, new: NewUpload) -> None:
     row.parts = max(row.parts or 0, new.parts or 0) or None
     row.name = row.name or new.name
     row.ci_url = row.ci_url or new.ci_url
     if not row.exit_code and new.exit_code is not None:
         row.exit_code = new.exit_code
     row.tags += [TagRow(tag=tag) for tag in sorted(set(new.tags) - {known.tag for known in row.tags})]
-    session.flush()
-    return upload
 
 
 def acknowledge(store: Store, accepted: Accepted) -> Failure | None:

@@ -61,14 +61,14 @@ class Upload:
     async def from_request(self, request: Request, body: Body) -> Receipt:
         key = request.headers.get("idempotency-key")
         length = request.headers.get("content-length", "")
-        with closing(await run_in_threadpool(self._admit, int(length) if length.isdecimal() else 0, key)) as spool:
+        with closing(await run_in_threadpool(self._admit, int(length) if length.isdecimal() else 0)) as spool:
             await body.receive(spool)
             accepted = await run_in_threadpool(self._record, spool, _fields(request, body), key)
         return await self._answer(accepted)
 
     async def from_sample(self, folder: Path, name: str) -> Receipt:
         def record() -> uploads.Accepted:
-            with closing(self._admit(0, None)) as spool:
+            with closing(self._admit(0)) as spool:
                 for source in inputs_from_paths([folder]):
                     spool.begin_file(source.name)
                     with source.open() as file:
@@ -77,13 +77,13 @@ class Upload:
 
         return await self._answer(await run_in_threadpool(record))
 
-    def _admit(self, length: int, key: str | None) -> Spool:
+    def _admit(self, length: int) -> Spool:
         """Refuses what it can before the body is sent."""
         settings = self._service.settings
         Intake(settings.limits).count_bytes(length - settings.max_files * _MULTIPART_BYTES_PER_FILE)
         require_room_in_queue(self._service)
         require_space(settings.data_dir, length)
-        return Spool(settings.data_dir, settings.limits, with_digest=bool(key))
+        return Spool(settings.data_dir, settings.limits)
 
     def _record(self, spool: Spool, fields: UploadFields, key: str | None, is_sample: bool = False) -> uploads.Accepted:
         settings, store = self._service.settings, self._service.store

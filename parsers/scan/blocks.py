@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain
 
 from parsers.scan.records import LONGEST_RECORD, slices
-from parsers.scan.wrapping import SAMPLE_BYTES, unwrapped, wrap_width
+from parsers.scan.wrapping import unwrapped
 from parsers.threads import THREADS
 
 # Large blocks are faster, and each thread holds one, so the threads share a budget.
@@ -20,12 +19,8 @@ class Piece:
 
 
 def pieces(file: int, chunks: Iterator[bytes], size: int) -> Iterator[Piece]:
-    first = next(chunks, b"")
-    chunks = chain([first], chunks)
-    if width := wrap_width(first[:SAMPLE_BYTES]):
-        chunks = unwrapped(chunks, width)
     held, continues = b"", False
-    for whole_chunk in chunks:
+    for whole_chunk in unwrapped(chunks):
         for start in range(0, len(whole_chunk), size):
             chunk = whole_chunk[start : start + size]
             if cut := chunk.rfind(b"\n") + 1:

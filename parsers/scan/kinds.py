@@ -12,7 +12,7 @@ from parsers.scan.anchors import Feature
 KINDS: tuple[LineKind, ...] = ("script", "nccl", "collective")
 SCRIPT, NCCL, COLLECTIVE, BLANK = range(len(KINDS) + 1)
 
-_TIME = r"[0-9]{2}:[0-9]{2}:[0-9]{2}(?:[.,][0-9]+)?"
+_TIME = prefixes.for_polars(rf"\d\d:\d\d:\d\d(?:[.,]\d+)?|{prefixes.RECORD}")
 _SAMPLED = 64
 _TEXT = pl.col("text")
 

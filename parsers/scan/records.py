@@ -7,6 +7,7 @@ from itertools import accumulate
 import polars as pl
 
 from parsers.escapes import ESCAPES
+from parsers.scan.drawings import BOX_DRAWING, undrawn
 
 LONGEST_RECORD = 16 * 1024
 _SLICE = LONGEST_RECORD - 16
@@ -50,6 +51,8 @@ def _cleaned(data: bytes) -> bytes:
     if b"\xc2" in data or b"\x80" in data:
         for typeset, plain in _TYPESET.items():
             data = data.replace(typeset.encode(), plain.encode())
+    if BOX_DRAWING in data:
+        data = undrawn(data)
     if not data.endswith(b"\n"):
         data += b"\n"
     if b"\r" in data:

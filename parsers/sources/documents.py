@@ -7,23 +7,27 @@ from dataclasses import dataclass
 from typing import Any
 
 from parsers.sources.archives import plain_files
-from parsers.sources.decoding import as_utf8, binary_kind, encoding_of
-from parsers.sources.envelopes import without_envelopes
+from parsers.sources.decoding import as_utf8, binary_kind
+from parsers.sources.envelopes import is_a_containers, without_envelopes
+from parsers.sources.exports import export_in, logs_of
 from parsers.sources.inputs import Input
 from parsers.sources.intake import Intake
 from parsers.sources.json_dumps import DumpFormat, json_format, load_json
+from parsers.sources.not_logs import not_a_log
+from parsers.sources.notebooks import is_a_notebook, outputs_of
 from parsers.sources.pickles import PickleLoader
 from parsers.sources.plain_data import Unusable
 from parsers.sources.stream import Stream
 
-_HEAD_BYTES = 64 * 1024
+HEAD_BYTES = 64 * 1024
+LARGEST_SOURCE = 1024**2
 _LARGEST_DUMP = 256 * 1024**2
 _PICKLED_DICT_OR_LIST = re.compile(rb"\x80[\x02-\x05](?:\x95.{8})?[}\]]", re.DOTALL)
 
 
 @dataclass(frozen=True)
 class Log:
-    """Valid UTF-8, line for line as sent. Chunks end anywhere, and must be read before the next document."""
+    """UTF-8, line for line as sent but for an export. Chunks end anywhere; read them before the next document."""
 
     name: str
     chunks: Iterator[bytes]
@@ -54,33 +58,50 @@ def read_documents(inputs: Iterable[Input], intake: Intake) -> Iterator[Document
                     continue
                 for name, stream in plain_files(source.name, Stream.of(file.read), intake):
                     try:
-                        yield _document(name, stream, intake, pickles)
+                        yield from _documents(name, stream, intake, pickles)
                     except Unusable as reason:
                         intake.skip(name, str(reason))
 
 
-def _document(name: str, stream: Stream, intake: Intake, pickles: PickleLoader) -> Document:
-    head = stream.peek(_HEAD_BYTES)
+def _documents(name: str, stream: Stream, intake: Intake, pickles: PickleLoader) -> Iterator[Document]:
+    head = stream.peek(HEAD_BYTES)
     if _PICKLED_DICT_OR_LIST.match(head):
         raw = _whole(_counted(stream, intake))
         data = pickles.load(raw)
-        return Dump(intake.unique_name(name), "recorder", data, len(raw))
+        yield Dump(intake.unique_name(name), "recorder", data, len(raw))
+        return
     if kind := binary_kind(head):
         raise Unusable(f"it is {kind}, not a log")
-    text = Stream(as_utf8(_counted(stream, intake), encoding_of(head)))
-    head = text.peek(_HEAD_BYTES)
-    if len(head) < _HEAD_BYTES and not head.strip():
+    text = Stream(as_utf8(_counted(stream, intake)))
+    head = text.peek(HEAD_BYTES)
+    if len(head) < HEAD_BYTES and not head.strip():
         raise Unusable("it is damaged" if stream.damaged else "it is empty")
     if dump_format := json_format(head):
         raw = _whole(text)
         try:
             data = load_json(raw, dump_format)
-            return Dump(intake.unique_name(name), dump_format, data, len(raw))
         except Unusable:
             if dump_format == "recorder":
                 raise
             text = Stream(iter([raw]))  # Perhaps a log that only begins with such JSON.
-    return Log(intake.unique_name(name), without_envelopes(text, head))
+        else:
+            yield Dump(intake.unique_name(name), dump_format, data, len(raw))
+            return
+    for log_name, chunks in _logs(name, text, head, intake):
+        yield Log(intake.unique_name(log_name), chunks)
+
+
+def _logs(name: str, text: Stream, head: bytes, intake: Intake) -> Iterable[tuple[str, Iterator[bytes]]]:
+    """Python's source is passed on, so that a report can quote it."""
+    if kind := not_a_log(name, head):
+        if not name.endswith(".py") or len(text.peek(LARGEST_SOURCE)) == LARGEST_SOURCE:
+            raise Unusable(f"it is {kind}, not a log")
+        return [(name, iter(text))]
+    if is_a_notebook(head):
+        return [(name, outputs_of(text, lambda: intake.truncated(name, "it is damaged; the cells before were used")))]
+    if not is_a_containers(head) and (export := export_in(name, head, len(head) < HEAD_BYTES)):
+        return logs_of(name, text, *export, intake)
+    return [(name, without_envelopes(text, head))]
 
 
 def _counted(stream: Stream, intake: Intake) -> Iterator[bytes]:

@@ -8,7 +8,7 @@ import polars as pl
 
 from parsers.sources.margins import margin_of
 
-_DOCKER = rb'\{"(?:log|time|stream)": ?".*"(?:log|time|stream)": ?"'
+_DOCKER = rb'\{(?=.*"log": ?")(?:"(?:log|time|stream)": ?"(?:[^"\\]|\\.)*+"(?:, ?)?|"attrs":\{[^{}]*\},?){2,4}\}'
 _CRI = r"^(\d{4}-\d\d-\d\dT\S+) (stdout|stderr) ([FP])(?: |$)(.*)"
 _LONGEST_RECORD = 4 * 1024**2
 _MARGIN_SAMPLE = 16 * 1024
@@ -16,11 +16,19 @@ _MARGIN_SAMPLE = 16 * 1024
 Opener = Callable[[pl.Expr], dict[str, pl.Expr]]
 
 
+def _first_lines(head: bytes) -> list[bytes]:
+    return head[: 40 * 1024].split(b"\n", 4)[:4]
+
+
+def is_a_containers(head: bytes) -> bool:
+    """Docker's own file, which cuts long lines into several records."""
+    return any(re.match(_DOCKER, line) for line in _first_lines(head))
+
+
 def without_envelopes(chunks: Iterable[bytes], head: bytes) -> Iterator[bytes]:
-    first_lines = head[: 40 * 1024].split(b"\n", 4)[:4]
-    if any(re.match(_DOCKER, line) for line in first_lines):
+    if is_a_containers(head):
         return _by_whole_lines(chunks, partial(_opened, _docker_fields))
-    if any(re.match(_CRI.encode(), line) for line in first_lines):
+    if any(re.match(_CRI.encode(), line) for line in _first_lines(head)):
         return _by_whole_lines(chunks, partial(_opened, _cri_fields))
     if margin := margin_of(head[:_MARGIN_SAMPLE]):
         return _by_whole_lines(chunks, lambda data: re.sub(f"(?m)^(?:{margin})".encode(), b"", data) + b"\n")

@@ -1,4 +1,4 @@
-"""Recognises the JSON files that carry evidence. Any other JSON is read as a log."""
+"""Recognises the JSON files that carry evidence."""
 
 import json
 import re

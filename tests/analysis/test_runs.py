@@ -27,7 +27,9 @@ def test_an_older_jobs_log_in_the_folder_is_an_earlier_run():
     old = lines(steps(day=EARLIER), traceback(OOM, rank=1))
     report = report_of({"slurm-90.out": old, "slurm-91.out": lines(roll_call(range(8)), steps(), timeouts(all_but(5)))})
     assert (report.verdict.cause, report.verdict.culprit_ranks) == ("rank-absent", [5])
-    assert report.verdict.caveats[0] == "The logs hold 2 runs. The verdict is on the last."
+    assert report.verdict.caveats[0].endswith(
+        "2 runs. The verdict is on the last, in slurm-91.out, and not on slurm-90.out."
+    )
     assert ("cuda-oom", "note") in [(finding.id, finding.role) for finding in report.findings]
 
 

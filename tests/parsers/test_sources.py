@@ -107,7 +107,12 @@ def test_two_files_of_one_name_both_count():
     assert read([("out", b"a\n"), ("out", b"b\n")])[0] == {"out": b"a\n", "out (2)": b"b\n"}
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_ascii_is_read_from_utf16_with_no_mark(encoding):
+    assert read({"log": "step 1\nnext\n".encode(encoding)})[0] == {"log": b"step 1\nnext\n"}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
 def test_encodings_become_utf8(encoding):
     assert read({"log": "step 1 █ loss 2.5\nnext\n".encode(encoding)})[0] == {
         "log": "step 1 █ loss 2.5\nnext\n".encode()

@@ -58,6 +58,24 @@ def test_a_repeated_part_counts_once(server, run):
     assert (answer["parts_received"], answer["partial"]) == (1, True)
 
 
+def test_a_part_sent_twice_with_no_key_does_not_stand_in_for_another(server, run):
+    server.upload({"node0.log": steps([0])}, run=run, parts=2, wait=0)
+    answer = server.upload({"node0.log": steps([0])}, run=run, parts=2, exit_code=1, wait=0).json()
+    assert (answer["parts_received"], answer["partial"], answer["exit_code"]) == (1, True, 1)
+    assert "delete_token" not in answer
+
+
+def test_a_longer_copy_replaces_the_shorter_and_notes_decide_nothing(server):
+    first = server.upload({"job.log": steps([0])}).json()
+    more = [
+        ("files", ("job.log", steps([0]) + out_of_memory())),
+        ("files", ("train.py", b'print("Training complete")')),
+    ]
+    answer = server.http.post(address(first, "/files"), files=more, headers=bearer(first["delete_token"])).json()
+    assert (file_names(answer), verdict(answer)) == (["job.log (2)"], ("cuda-oom", [2]))
+    assert {problem["name"] for problem in answer["report"]["file_problems"]} == {"job.log", "train.py"}
+
+
 def test_an_empty_part_is_refused_but_has_come(server, run):
     first = server.upload(out_of_memory(), run=run, parts=2, wait=0).json()
     assert refusal(server.upload({"node1.log": b""}, run=run, parts=2)) == (422, "unusable-input")

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from app.job.runs.folders import Launches
+from app.job.runs.pasted import pasted_run_finder
 from app.job.runs.restarts import attempt_finder
 from parsers.facts import Exit, Fact, Identity, Stop, Trouble
 from parsers.lines import Line
@@ -13,12 +14,13 @@ _MOST_RUNS = 50  # Any earlier ones are read as one.
 
 
 def split_runs(lines: Sequence[Line], facts: Sequence[Fact], launches: Launches) -> list[Part]:
-    by_launch: dict[int, Part] = defaultdict(lambda: ([], []))
+    by_launch: dict[tuple[int, int], Part] = defaultdict(lambda: ([], []))
+    pasted = pasted_run_finder(lines, facts)
     for line in lines:
-        by_launch[launches.numbers[line.file]][0].append(line)
+        by_launch[launches.numbers[line.file], pasted(line)][0].append(line)
     for fact in facts:
-        by_launch[launches.numbers[fact.line.file]][1].append(fact)
-    runs: dict[tuple[int, int], Part] = defaultdict(lambda: ([], []))
+        by_launch[launches.numbers[fact.line.file], pasted(fact.line)][1].append(fact)
+    runs: dict[tuple[tuple[int, int], int], Part] = defaultdict(lambda: ([], []))
     for number, (own_lines, own_facts) in by_launch.items():
         attempt = attempt_finder(own_lines, own_facts)
         for line in own_lines:
@@ -34,7 +36,9 @@ def split_runs(lines: Sequence[Line], facts: Sequence[Fact], launches: Launches)
 
 def _is_flushed(lines: Sequence[Line], facts: Sequence[Fact]) -> bool:
     """What a script printed at its start may sit in a buffer until it ends."""
-    has_news = any(isinstance(fact, Trouble | Exit | Stop | Identity) for fact in facts)
+    has_news = any(
+        isinstance(fact, Trouble | Exit | Stop | Identity) or fact.tag.startswith("pasted") for fact in facts
+    )
     return not (has_news or any(line.round and line.round.loop.may_be_training for line in lines))
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from app.job.index import group_by
 from app.job.places import path_facts
+from app.job.runs.strangers import jobs_of
 from parsers.facts import Fact, Identity, Mark, Trouble
 from parsers.lines import Line
 
@@ -66,6 +67,17 @@ class Launches:
 def launches_of(lines: Sequence[Line], facts: Sequence[Fact]) -> Launches:
     if len(files := {line.file for line in lines}) < 2:
         return Launches(dict.fromkeys(files, 0), [])
+    if len(jobs := jobs_of(lines, facts)) == 1:
+        return _launches_of_a_job(lines, facts)
+    numbers: dict[str, int] = {}
+    for own in jobs:
+        first = max(numbers.values(), default=-1) + 1
+        last = _launches_of_a_job([n for n in lines if n.file in own], [f for f in facts if f.line.file in own])
+        numbers |= {file: first + number for file, number in last.numbers.items()}
+    return Launches(numbers, last.unordered)
+
+
+def _launches_of_a_job(lines: Sequence[Line], facts: Sequence[Fact]) -> Launches:
     sources = _sources(lines, facts)
     unordered = _date_trees(sources)
     whole = [source for source in sources if source.is_whole]

@@ -32,6 +32,8 @@ _MESSENGERS = re.compile(
     r"|RayTaskError\S*|(?:Ray)?Actor(?:Died|Unavailable)?Error|WorkerCrashedError|TrainingFailedError|WorkerGroupError|EngineDeadError)$"
 )
 _DISTRIBUTED = re.compile(r"\.Dist\w*Error$|^torch\.distributed\.elastic")
+# Gloo's messages begin with their place in its source, and most are a victim's.
+_CUT_SHORT = re.compile(r"\[[./]\S*/(?:pytorch|third_party|gloo)\S*(?<!\])|\[\S*gloo/transport/\S*\](?: \w+){0,3}")
 _BROKEN_PIPES = ("BrokenPipeError", "ConnectionResetError", "EOFError")
 _BAD_ARGUMENTS = ("ValueError", "TypeError", "AssertionError", "AttributeError", "KeyError", "IndexError")
 _OF_THE_GPU = re.compile(r"(?i)cuda|cublas|cudnn|nccl|nvml|\bhip|gpu|signal")
@@ -237,7 +239,7 @@ def _unknown(part: TracebackPart, frames: Sequence[Frame], in_launcher: bool) ->
     in_collective = bool(collective_in(frames)) and not part.type.endswith(_BAD_ARGUMENTS)
     if in_collective and _TIMED_OUT.search(f"{part.type} {part.message}"):
         return Wait(ended="timeout", **where)
-    if _DISTRIBUTED.search(part.type):
+    if _DISTRIBUTED.search(part.type) or _CUT_SHORT.fullmatch(part.message):
         return Error(tag="distributed", precision=0, is_echo=True, **where)
     if in_launcher:
         return Error(tag="launch-failed", scope="set-up", threatens="joining", is_echo=True, **where)
