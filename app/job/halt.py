@@ -90,7 +90,11 @@ class Halt:
         unplaced = [
             e
             for e in raised
-            if e.handling == "top-level" and halt and not before(halt, e.line) and e.line.file != halt.file
+            if e.handling == "top-level"
+            and halt
+            and not before(halt, e.line)
+            and e.line.file != halt.file
+            and not any(last.file == e.line.file and before(last, e.line) for last in run.process_of(e).rounds[-1:])
         ]
         lasts = {(run.process_of(error), error.line.file): error for error in raised}
         would_tell = bool(

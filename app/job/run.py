@@ -25,6 +25,8 @@ _KERNEL_TOLERANCE = 300  # The times that dmesg works out drift.
 _LONGEST_TIMEOUT = 1800
 _EXCERPT = 600
 
+_LONGEST_WAIT_TO_RESTART = 7 * 86400
+
 
 class Run:
     """Nothing changes it once it is built."""
@@ -76,6 +78,15 @@ class Run:
         self.halt = Halt(self)
         for error in self.halt.were_caught():
             error.handling = "caught"
+
+    @property
+    def is_a_restart(self) -> bool:
+        """The run before it may as well be another job's, which was left in the folder."""
+        if self.previous is None:
+            return False
+        earlier, own = self.previous.time_range, self.time_range
+        is_soon = not (earlier and own) or own[0] - earlier[1] < _LONGEST_WAIT_TO_RESTART
+        return is_soon and self.previous.world.size in (None, self.world.size)
 
     def process_of(self, fact: Fact) -> Process:
         """Whom it is about."""

@@ -19,6 +19,8 @@ _PART_HEADING = re.compile(
     r"(?i)\b(?:(?:rank|node|machine|host|worker|server|pod)[ _-]?(?:\d+|[a-d])"
     r"|(?:other|second|master|worker) (?:rank|node|machine|host)|std(?:out|err))\b"
 )
+_SUPPOSED = re.compile(r"(?:\b(?:would|might)|'d) (?:also |instead )?(?:see|get|say|print|show)\b[^.]*$")
+_TAGGED_FENCE = re.compile(r"(?m)^(?:\{(?:noformat|code(?::.*)?)\}|\[/?code\]|</?pre>)$")  # Jira, BBCode and HTML.
 _LATER_NODE = re.compile(r"(?:node|machine)[_-]rank[= ][1-9]")
 
 
@@ -55,7 +57,7 @@ def post_in(data: bytes) -> Post | None:
         opens = closes or b"\n```" in data
     if not (opens or closes):
         return None
-    text = data.decode().replace("\r\n", "\n").replace("\r", "\v")
+    text = _TAGGED_FENCE.sub("```", data.decode().replace("\r\n", "\n").replace("\r", "\v"))
     if not (opens or _FENCE.search(text)):
         return _without_last_words(text.replace("\v", "\r").split("\n"))
     return _Reader(_CHATS_FENCES.sub(r"\1", text) if _GLUED_FENCE.search(text) else text).post
@@ -133,13 +135,13 @@ class _Reader:
 
     def _add_command(self, index: int, line: str) -> None:
         """It is kept for the job's size."""
-        self.post.lines[index] = line
+        self.post.lines[index] = re.split("&&|[;|]", line)[0]
         self.post.commands.add(index + 1)
         is_first_node, self._is_in_output = not _LATER_NODE.search(line), False
         self.post.excerpts.append(Excerpt(index + 1, True, self._is_a_part or not is_first_node))
 
     def _add_output(self, index: int, line: str, depth: int) -> None:
-        if depth > self._depths.setdefault(line.strip(), depth):
+        if depth > self._depths.setdefault(line.strip(), depth) or _SUPPOSED.search(self._heading[-200:]):
             return
         if not self._is_in_output:
             self.post.excerpts.append(Excerpt(index + 1, False, self._is_a_part))

@@ -23,7 +23,8 @@ _PERSON = re.compile(
     r"|\b(?:thanks|thank you|any(?:one|body| ideas?| help)|same (?:here|issue|problem))\b)"
 )
 _FURNITURE = re.compile(
-    r"\s*(?:#{2,6} [^#]*$|\*\*\S.*\*\*|[-*] +[`A-Za-z\[]|\d\. +[`A-Za-z]|@\w|</?(?:details|summary|pre|code|p|br|!--)"
+    r"\s*(?:#{2,6} [^#]*$|h\d\. |[^\W\d]+(?: [^\W\d]+){1,3},$|\*\*\S.*\*\*|[-*] +[`A-Za-z\[]|\d\. +[`A-Za-z]|@\w"
+    r"|</?(?:details|summary|pre|code|p|br|!--)"
     r"|\[/?(?:quote|code)|\+1|-{3,8}$"
     r"|(?:From|To|Subject|Sent|Cc): )|.{0,80}(?:\b(?:commented|replied|wrote|said)\b.{0,40}$|\d ?\w+ ago\b"
     r"|\d:\d\d [AP]M\]?$|\d Likes?$)"

@@ -6,7 +6,7 @@ Both quote source and variables that the job never printed, and rich wraps its p
 import re
 from dataclasses import dataclass
 
-BOX_DRAWING = b"\xe2\x94"  # How its characters begin in UTF-8.
+BOX_DRAWING = b"\x94"  # The second byte of its characters. One byte is far quicker to search for than two.
 
 _VALUES = re.compile(r"(?m)^[^│└\n]{0,200} {4}[│ ]*└ .*$")
 _TOP = re.compile(r"(.{0,200}?)╭─+ Traceback \(most recent call last\) ─+╮")

@@ -30,4 +30,4 @@ def binary_kind(head: bytes) -> str | None:
 def as_utf8(chunks: Iterable[bytes]) -> Iterator[bytes]:
     """Without NULs, of which a log that two writers share can have long holes. No chunk ends inside a character."""
     texts, _ = iter_decode(chunks, "utf-8")
-    return filter(None, (text.encode().replace(b"\x00", b"") for text in texts))
+    return filter(None, ((text.replace("\x00", "") if "\x00" in text else text).encode() for text in texts))

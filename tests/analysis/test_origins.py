@@ -9,7 +9,7 @@ import pytest
 from app.render.markdown import as_markdown
 from parsers.sources import InputError
 from tests.support.archives import zip_of
-from tests.support.disguises import EXPORTS, PROJECT, QUESTION, json_lines, table, timed, wrapped
+from tests.support.disguises import EXPORTS, PROJECT, QUESTION, iso, json_lines, table, timed, wrapped
 from tests.support.hangs import BARRIER, raised, start
 from tests.support.jobs import GLOO_CLOSED, OOM, lines, report_of, sample_files, steps, timeouts, traceback, verdict_of
 
@@ -96,6 +96,20 @@ def test_a_question_is_not_the_jobs_last_sign_of_work(form):
     assert QUESTION not in cited(report)
 
 
+@pytest.mark.parametrize(
+    "words",
+    ['I start it with\n\ntorchrun train.py && echo "training finished"', f"If it were memory you would see\n\n    {OOM}"],
+    ids=["a command", "a supposed error"],
+)  # fmt: skip
+def test_what_a_post_only_quotes_did_not_happen(words):
+    assert verdict_of(f"Hi, my job hangs.\n\n{GUESS}\n{words}\n")[0] == "barrier-device-unknown"
+
+
+def test_a_data_set_is_no_log():
+    data = json_lines({"id": number, "text": OOM} for number in range(3))
+    assert verdict_of({"job.log": lines(steps()), "data/train.jsonl": data}) == ("inconclusive", [])
+
+
 def test_a_heading_gives_an_excerpt_its_rank():
     parts = ((f"Rank {rank}:", lines(raised(None, [] if rank else BARRIER, OOM if rank else GLOO_CLOSED))) for rank in (0, 1))  # fmt: skip
     assert verdict_of(post("Can anyone help?", *(part for both in parts for part in both))) == ("cuda-oom", [1])
@@ -119,6 +133,12 @@ def test_an_export_is_sorted_by_source_and_time_and_its_evidence_leads_to_the_re
 def test_a_record_is_counted_from_the_top_of_the_file():
     rows = [["2026-03-14T09:00:01Z", OOM], ["2026-03-14T09:00:00Z", "starting"]]
     assert report_of({"a.csv": table(["Date", "Message"], rows)}).findings[0].evidence[0].record == "record 1"
+
+
+def test_grafanas_text_is_read_oldest_first():
+    rows = (f"{time // 10**6}\t{iso(time)}\t{text}" for time, _, text in list(timed(FAILED))[::-1])
+    report = report_of(lines('Common labels: {"app":"train"}', "Line limit: 1000", "", rows))
+    assert (report.verdict.cause, report.verdict.culprit_ranks, report.verdict.step) == ("rank-exception", [2], 5)
 
 
 def test_an_unclear_message_field_is_refused_with_the_candidates():
@@ -164,6 +184,11 @@ def test_a_drawn_traceback_is_read_as_pythons_own(tmp_path, library, message, ca
     )
     verdict = report_of(drawn.stderr).verdict
     assert (verdict.cause, verdict.step) == (cause, None)
+
+
+def test_a_traceback_below_its_own_ranks_last_round_ended_that_rank():
+    files = {f"rank_{rank}.log": lines(steps(), traceback(OOM if rank == 1 else GLOO_CLOSED)) for rank in range(3)}
+    assert verdict_of(files) == ("cuda-oom", [1])
 
 
 def test_a_wrapped_log_is_mended_after_any_number_of_short_lines():

@@ -108,7 +108,7 @@ def test_a_folder_is_read_as_analyze_reads_it_and_sent_small(server, proxy, tmp_
     sent = json.loads(upload(proxy.url, tmp_path, "--format=json").stdout)["report"]
     local = json.loads(run_ranklane("analyze", tmp_path, "--format=json").stdout)
     assert (sent["files"], sent["file_problems"]) == (local["files"], local["file_problems"])
-    assert len(sent["files"]) == 3
+    assert [len(sent["files"]), len(sent["file_problems"])] == [2, 3]  # The archive holds a copy.
     assert len(proxy.requests[0][1]) < 1.2 * 1024**2
 
 

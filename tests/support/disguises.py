@@ -104,5 +104,6 @@ EXPORTS = {
     "Datadog": lambda rs: json.dumps({"data": [{"type": "log", "attributes": {"message": text, "timestamp": iso(t), "tags": ["env:prod", f"pod_name:{pod}"]}} for t, pod, text in rs[::-1]]}),
     "Splunk": lambda rs: json_lines({"preview": False, "offset": n, "result": {"_raw": text, "_time": f"{iso(t)[:23].replace('T', ' ')} UTC", "host": pod}} for n, (t, pod, text) in enumerate(rs[::-1])),
     "journalctl": lambda rs: json_lines({"__REALTIME_TIMESTAMP": str(t // 1000), "_HOSTNAME": pod, "PRIORITY": "6", "MESSAGE": text if text.isprintable() else list(text.encode())} for t, pod, text in rs),
+    "Azure": lambda rs: table(["TimeGenerated [UTC]", "PodName", "LogMessage"], ([f"{datetime.fromisoformat(iso(t)):%m/%d/%Y, %I:%M:%S.%f %p}", pod, text] for t, pod, text in rs[::-1])),
     "an unknown store": lambda rs: json_lines({"ts": t / 1e9, "zeile": text, "level": "info", "host": pod} for t, pod, text in rs),
 }  # fmt: skip

@@ -10,7 +10,7 @@ from app.wording import counted
 def recovered_by_restart(analysis: Analysis) -> Iterator[Wording]:
     """An attempt failed, the launcher restarted the workers, and the job then finished. The failure is listed too."""
     run = analysis.run
-    if run.number and analysis.verdict.node.kind == "finish":
+    if run.is_a_restart and analysis.verdict.node.kind == "finish":
         yield Wording(
             summary=f"The job was started again {'once' if run.number == 1 else counted(run.number, 'time')}",
             evidence=cite_any(run.ending.finish),

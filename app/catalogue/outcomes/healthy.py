@@ -18,7 +18,7 @@ def healthy(cause: Cause, analysis: Analysis) -> Wording:
     else:
         detail = "It says that its work is done, and nothing fails after that."
     return Wording(
-        summary="The job finished" + (f", after {counted(run.number, 'earlier attempt')}" if run.number else ""),
+        summary="The job finished" + (f", after {counted(run.number, 'earlier attempt')}" if run.is_a_restart else ""),
         detail=detail,
         evidence=[cite(sign) for sign in (ending.finish, ending.clean_exit) if sign],
     )

@@ -21,7 +21,7 @@ _LAUNCHER = re.compile(
     r"|^(?:srun|slurmstepd|pdsh@|ranklane: |\[[\d-]{10}T[\d:.]{12}\] error: )|\[(?:launch|runner)\.py:\d+:"
 )
 _LIBRARY = re.compile(
-    r"frame #| *[~^]{3}|Exception raised|terminate called|Extension mod|<omit|wandb: |\[[EWI]\d{0,4} [\d:. ]*\w+\.[ch]pp:\d+\]"
+    r"Python v\d|frame #| *[~^]{3}|Exception raised|terminate called|Extension mod|<omit|wandb: |\[[EWI]\d{0,4} [\d:. ]*\w+\.[ch]pp:\d+\]"
 )
 
 

@@ -3,6 +3,7 @@
 `forms` flattens any of them into records, `fields` finds each record's message, time and source, and `ordering` sorts.
 """
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import islice
@@ -16,6 +17,7 @@ from parsers.sources.not_logs import is_a_pods_status
 from parsers.sources.plain_data import Unusable
 
 _RECORDS_JUDGED = 200
+_FIGURE = re.compile("(?i)step|iter|epoch|loss|rank")
 
 
 def export_in(name: str, head: bytes, is_whole: bool) -> tuple[Form, Schema] | None:
@@ -41,7 +43,7 @@ def export_in(name: str, head: bytes, is_whole: bool) -> tuple[Form, Schema] | N
 
 def _has_figures(records: Iterable[Record]) -> bool:
     """A script may print its metrics as JSON, with no message and no time."""
-    return sum(any(not isinstance(value, str | list) for value in record.values()) for record in records) > 1
+    return sum(any(map(_FIGURE.search, record)) for record in records) > 1
 
 
 def logs_of(

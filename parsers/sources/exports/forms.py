@@ -1,4 +1,4 @@
-"""The three forms of an export. Each gives flat records, and JSON lines also the plain lines between them."""
+"""The forms of an export. Each gives flat records, and JSON lines also the plain lines between them."""
 
 import csv
 import re
@@ -15,6 +15,7 @@ MALFORMED = (BadJson, csv.Error)
 
 _LONGEST_LINE = 16 * 1024**2
 _JSON_LINE = re.compile(rb'(?m)^\{ ?".*\}\r?$')
+_TIMED_LINE = re.compile(rb"(?m)^(\d{13,19})\t(?:[\dTZ:.+-]{20,35}\t)?(.*)")
 _HEADING = re.compile(r"[\w@ .()/\[\]-]{1,80}")
 _LINES_JUDGED = 8 * 1024
 
@@ -26,6 +27,8 @@ def form_of(head: bytes) -> Form | None:
         return json_lines
     if re.match(rb'\s*(?:\[\s*){0,3}(?:\{\s*"|"\d{10})', head):
         return json_document
+    if len(_TIMED_LINE.findall(head, 0, _LINES_JUDGED)) > 1 and head.startswith((b"Common labels", b"Line limit")):
+        return _grafanas_text
     first = head[:_LINES_JUDGED].partition(b"\n")[0].decode(errors="replace").strip()
     for delimiter in ",;\t":
         names = [name.strip('" ') for name in first.split(delimiter)]
@@ -56,6 +59,11 @@ def _table(delimiter: str, chunks: Iterable[bytes], _: bool) -> Iterator[Record 
         yield (
             {name: cell for name, cell in zip(names, row, strict=True) if cell} if is_a_record else delimiter.join(row)
         )
+
+
+def _grafanas_text(chunks: Iterable[bytes], _: bool) -> Iterator[Record]:
+    for line in filter(None, map(_TIMED_LINE.match, _lines(chunks))):
+        yield {"timestamp": line[1].decode(), "line": line[2].decode(errors="replace")}
 
 
 def _lines(chunks: Iterable[bytes]) -> Iterator[bytes]:

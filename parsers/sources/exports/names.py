@@ -25,4 +25,4 @@ METADATA = re.compile(
 def leaf(path: str) -> str:
     """The last part of a path, with the one before it where it is only `name` or `path`."""
     parts = [re.sub(r"[\W_]", "", part) for part in path.lower().split(".")]
-    return "".join(parts[-2:] if parts[-1] in ("name", "path") else parts[-1:])
+    return "".join(parts[-2:] if parts[-1] in ("name", "path") else parts[-1:]).removesuffix("utc")
