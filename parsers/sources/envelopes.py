@@ -30,6 +30,8 @@ def without_envelopes(chunks: Iterable[bytes], head: bytes) -> Iterator[bytes]:
         return _by_whole_lines(chunks, partial(_opened, _docker_fields))
     if any(re.match(_CRI.encode(), line) for line in _first_lines(head)):
         return _by_whole_lines(chunks, partial(_opened, _cri_fields))
+    if b"\n" not in head.rstrip() and head.count(b"\r") > 2 * head.count(b"%|") + 1:  # It is not one progress bar.
+        return (chunk.replace(b"\r", b"\n") for chunk in chunks)
     if margin := margin_of(head[:_MARGIN_SAMPLE]):
         return _by_whole_lines(chunks, lambda data: re.sub(f"(?m)^(?:{margin})".encode(), b"", data) + b"\n")
     return iter(chunks)

@@ -58,6 +58,7 @@ def coloured(line, number):
 CHANGES = {
     "utf-16": each_log(lambda text: text.replace("\n", "\r\n").encode("utf-16")),
     "bom and crlf": each_log(lambda text: text.replace("\n", "\r\n").encode("utf-8-sig")),
+    "cr": each_log(lambda text: text.replace("\n", "\r").encode() if "\r" not in text else text.encode()),
     "stray bytes": each_log(lambda text: text.encode().replace(b"\n", b"\n\x00", 5) + b"\xff\xfe"),
     "title, no last newline": each_log(lambda text: f"user@login:~$ cat job.log\n{text.rstrip()}".encode()),
     "colours": each_line(coloured),
@@ -85,7 +86,7 @@ def test_saving_a_sample_another_way_changes_nothing(name, monkeypatch):
         monkeypatch.setattr(blocks, "BLOCK_BYTES", dice.randrange(1500, 9000))
         report = report_of(files)
         assert (report.verdict.cause, report.verdict.culprit_ranks) == original(name), label
-        if "all" not in files and label != "gzip":
+        if "all" not in files and label not in ("gzip", "cr"):
             assert_evidence_points_at_its_lines(report, files)
 
 
