@@ -35,8 +35,12 @@ def export_in(name: str, head: bytes, is_whole: bool) -> tuple[Form, Schema] | N
         return None
     if schema := schema_of(records, is_by_line=form is json_lines):
         return form, schema
-    is_data = name.endswith((".json", ".jsonl", ".csv", ".tsv")) or (is_whole and head.lstrip()[:1] in b"[{")
-    if is_data and not (form is json_lines and (len(records) < len(sample) or _has_figures(records))):
+    is_named_data = name.endswith((".json", ".jsonl", ".csv", ".tsv"))
+    if form is json_lines and len(sample) > 1:
+        is_data = is_named_data and len(records) == len(sample) and not _has_figures(records)
+    else:
+        is_data = is_named_data or (is_whole and head.lstrip()[:1] in b"[{")
+    if is_data:
         raise Unusable("it is data or configuration, not a log")
     return None
 
