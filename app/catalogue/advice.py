@@ -1,5 +1,6 @@
 """Advice that several entries give, spelled for the job's own versions and scheduler."""
 
+import shlex
 from collections.abc import Sequence
 
 from app.analysis import Analysis
@@ -25,7 +26,7 @@ def learn(text: str, command: str | None = None) -> Advice:
 def exclude(analysis: Analysis, hosts: Sequence[str]) -> Advice:
     if not hosts:
         return workaround("Run the job again without that node, and have it checked.")
-    command = f"sbatch --exclude={','.join(hosts)} …" if uses(analysis.run, "Slurm") else None
+    command = f"sbatch --exclude={shlex.quote(','.join(hosts))} …" if uses(analysis.run, "Slurm") else None
     return workaround(f"Run the job again without {listed(hosts)}, and have it checked.", command)
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from app.cli.errors import one_line_errors
+from app.cli.errors import any_error_in_one_line, one_line_errors
 
 if TYPE_CHECKING:
     from app.report import Report
@@ -42,7 +42,7 @@ def analyze(
     from app.settings import AnalysisSettings
     from parsers.sources import InputError, Intake, inputs_from_paths, read_documents
 
-    with one_line_errors():
+    with one_line_errors(), any_error_in_one_line():
         if not paths:
             raise InputError("name the logs to read: files, folders, archives, or - for standard input")
         settings = AnalysisSettings()

@@ -1,6 +1,7 @@
 """Walks tar and zip archives, nested and compressed in any way. A member's path is only ever a label."""
 
 import io
+import lzma
 import re
 import struct
 import tarfile
@@ -8,6 +9,7 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
+from itertools import chain
 from typing import IO, cast
 
 from parsers.sources.compression import decompressed
@@ -114,9 +116,14 @@ def _zip_members(name: str, stream: Stream, intake: Intake) -> Iterator[Member]:
             spool.seek(0)
             yield from _salvaged_zip_members(Stream.of(spool.read), intake)
             return
+        intake.check_entries(len(archive.infolist()))
         for info in archive.infolist():
             if info.filename.endswith("/"):
                 continue
+            method = info.compress_type
+            if method in (zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA):  # zipfile would unpack such a member in one piece.
+                info.compress_type, info.file_size = zipfile.ZIP_STORED, info.compress_size
+                del info.CRC
             try:
                 member = cast(zipfile.ZipExtFile, archive.open(info))
             except (*DAMAGE, ValueError, RuntimeError):
@@ -125,7 +132,14 @@ def _zip_members(name: str, stream: Stream, intake: Intake) -> Iterator[Member]:
                 intake.skip(f"{name}/{info.filename}", "it is encrypted" if locked else "it cannot be unpacked")
                 continue
             with member:
-                yield info.filename, Stream.of(member.read1)
+                data = Stream.of(member.read1)
+                yield info.filename, _unpacked_lzma(data) if method == zipfile.ZIP_LZMA else data
+
+
+def _unpacked_lzma(member: Stream) -> Stream:
+    """After four bytes of its own, a zip has the header of a .lzma file, less the size."""
+    alone = Stream(chain([member.read(9)[4:] + b"\xff" * 8], member))
+    return Stream.of(lzma.LZMAFile(cast(IO[bytes], alone), format=lzma.FORMAT_ALONE).read1)
 
 
 def _salvaged_zip_members(stream: Stream, intake: Intake) -> Iterator[Member]:

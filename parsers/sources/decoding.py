@@ -27,7 +27,12 @@ def binary_kind(head: bytes) -> str | None:
     return "binary data" if odd > 0.1 and not _A_LINE_OF_TEXT.search(text) else None
 
 
+def _without_a_hole(chunk: bytes) -> bytes:
+    """It is far quicker to drop a chunk of NULs than to decode it. What is left keeps UTF-16 in step."""
+    return chunk[: len(chunk) % 4] if chunk.startswith(bytes(8)) and chunk == bytes(len(chunk)) else chunk
+
+
 def as_utf8(chunks: Iterable[bytes]) -> Iterator[bytes]:
     """Without NULs, of which a log that two writers share can have long holes. No chunk ends inside a character."""
-    texts, _ = iter_decode(chunks, "utf-8")
+    texts, _ = iter_decode(map(_without_a_hole, chunks), "utf-8")
     return filter(None, ((text.replace("\x00", "") if "\x00" in text else text).encode() for text in texts))

@@ -13,10 +13,10 @@ from parsers.sources.exports import export_in, logs_of
 from parsers.sources.inputs import Input
 from parsers.sources.intake import Intake
 from parsers.sources.json_dumps import DumpFormat, json_format, load_json
+from parsers.sources.loader import DumpLoader
 from parsers.sources.not_logs import not_a_log
 from parsers.sources.notebooks import is_a_notebook, outputs_of
-from parsers.sources.pickles import PickleLoader
-from parsers.sources.plain_data import Unusable
+from parsers.sources.plain_data import CORRUPT_JSON, Unusable
 from parsers.sources.stream import Stream
 
 HEAD_BYTES = 64 * 1024
@@ -48,7 +48,7 @@ Document = Log | Dump
 
 def read_documents(inputs: Iterable[Input], intake: Intake) -> Iterator[Document]:
     """Raises `LimitExceeded` as soon as a limit is passed. What is skipped or cut short is noted in `intake`."""
-    with closing(PickleLoader()) as pickles:
+    with closing(DumpLoader()) as loader:
         for source in inputs:
             with ExitStack() as stack:
                 try:
@@ -58,16 +58,16 @@ def read_documents(inputs: Iterable[Input], intake: Intake) -> Iterator[Document
                     continue
                 for name, stream in plain_files(source.name, Stream.of(file.read), intake):
                     try:
-                        yield from _documents(name, stream, intake, pickles)
+                        yield from _documents(name, stream, intake, loader)
                     except Unusable as reason:
                         intake.skip(name, str(reason))
 
 
-def _documents(name: str, stream: Stream, intake: Intake, pickles: PickleLoader) -> Iterator[Document]:
+def _documents(name: str, stream: Stream, intake: Intake, loader: DumpLoader) -> Iterator[Document]:
     head = stream.peek(HEAD_BYTES)
     if _PICKLED_DICT_OR_LIST.match(head):
         raw = _whole(_counted(stream, intake))
-        data = pickles.load(raw)
+        data = loader.load(raw)
         yield Dump(intake.unique_name(name), "recorder", data, len(raw))
         return
     if kind := binary_kind(head):
@@ -79,9 +79,9 @@ def _documents(name: str, stream: Stream, intake: Intake, pickles: PickleLoader)
     if dump_format := json_format(head):
         raw = _whole(text)
         try:
-            data = load_json(raw, dump_format)
-        except Unusable:
-            if dump_format == "recorder":
+            data = load_json(raw, dump_format, loader)
+        except Unusable as reason:
+            if dump_format == "recorder" or str(reason) != CORRUPT_JSON:
                 raise
             text = Stream(iter([raw]))  # Perhaps a log that only begins with such JSON.
         else:

@@ -46,7 +46,10 @@ class Intake:
 
     def count_file(self) -> None:
         self.files_seen += 1
-        if self.files_seen > self.limits.max_files:
+        self.check_entries(self.files_seen)
+
+    def check_entries(self, count: int) -> None:
+        if count > self.limits.max_files:
             raise LimitExceeded(f"there are more than {self.limits.max_files:,} files (RANKLANE_MAX_FILES)")
 
     def check_depth(self, name: str, depth: int) -> None:

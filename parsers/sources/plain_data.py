@@ -1,7 +1,7 @@
-"""Loads a Flight Recorder dump as bounded plain data.
+"""Loads a pickled or JSON dump as bounded plain data.
 
 Refusing globals stops a pickle from running code, but not from exhausting the stack, memory or time inside the
-unpickler. So pickles are loaded by this file run as a capped child process, and it imports only the standard library.
+unpickler. So dumps are loaded by this file run as a capped child process, and it imports only the standard library.
 """
 
 import contextlib
@@ -16,7 +16,9 @@ import sys
 from collections import Counter
 from typing import Any, NoReturn
 
-LENGTH = struct.Struct("<Q")
+HEADER = struct.Struct("<Q?")
+CORRUPT_JSON = "it is corrupt or truncated JSON"
+TOO_COSTLY = "it takes too much memory or time to load (a dump has 2 GiB and 20 s)"
 _MEMORY_BYTES = 2 * 1024**3
 _CPU_SECONDS = 20
 _DEEPEST = 8
@@ -83,33 +85,38 @@ def _check_bounds(data: object) -> None:
                 values += len(value)
                 below += [*value, *value.values()] if isinstance(value, dict) else value
             if values > _MOST_VALUES or characters > _MOST_CHARACTERS:
-                raise Unusable("it holds more data than any Flight Recorder dump")
+                raise Unusable("it holds more data than any dump (2,000,000 values)")
         level = below
     if level:
-        raise Unusable("it is nested more deeply than any Flight Recorder dump")
+        raise Unusable("it is nested more deeply than any dump")
 
 
-def _answer(raw: bytes) -> str:
+def _answer(raw: bytes, is_the_recorders: bool) -> str:
+    is_pickled = raw.startswith(b"\x80")
     try:
-        dump = essentials(_PlainUnpickler(io.BytesIO(raw)).load())
+        dump = _PlainUnpickler(io.BytesIO(raw)).load() if is_pickled else json.loads(raw)
+        dump = essentials(dump) if is_the_recorders else dump
         _check_bounds(dump)
         return json.dumps(dump)
     except Unusable as error:
         return json.dumps(str(error))
+    except MemoryError:
+        return json.dumps(TOO_COSTLY)
     except Exception:  # A corrupt pickle can raise nearly anything.
-        return json.dumps("it is a corrupt or truncated pickle")
+        return json.dumps("it is a corrupt or truncated pickle" if is_pickled else CORRUPT_JSON)
 
 
 def _serve() -> None:
-    """Answers each length-prefixed pickle with a line of JSON: the dump, or a string that says what is wrong."""
+    """Answers each length-prefixed dump with a line of JSON: the dump, or a string that says what is wrong."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with contextlib.suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_AS, (_MEMORY_BYTES, _MEMORY_BYTES))
     gc.disable()
-    while header := sys.stdin.buffer.read(LENGTH.size):
-        raw = sys.stdin.buffer.read(*LENGTH.unpack(header))
+    while header := sys.stdin.buffer.read(HEADER.size):
+        size, is_the_recorders = HEADER.unpack(header)
+        raw = sys.stdin.buffer.read(size)
         signal.setitimer(signal.ITIMER_PROF, _CPU_SECONDS)
-        print(_answer(raw), flush=True)
+        print(_answer(raw, is_the_recorders), flush=True)
         gc.collect()
 
 

@@ -83,7 +83,8 @@ def _add_unheard_ranks(resolver: Resolver) -> None:
     named = {rank for wait in waits for rank in (*wait.missing, wait.peer) if rank is not None}
     holes = max(heard, default=0) + 1 - len(heard)
     below = range(max(heard)) if waits and holes <= min(_MOST_HOLES, len(heard)) else ()
-    for rank in range(resolver.world_size) if resolver.world_size else sorted({*named, *below}):
+    ranks = range(resolver.world_size) if resolver.world_size else sorted({*named, *below})
+    for rank in ranks if len(ranks) <= resolver.most_ranks else ():
         resolver.table.with_rank(rank)
 
 

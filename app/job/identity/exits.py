@@ -7,6 +7,8 @@ from app.job.places import place_of
 from app.job.process import Process, short_host
 from parsers.facts import Exit
 
+_TASKS_OF_A_NODE = 8
+
 
 def link_exits(resolver: Resolver) -> None:
     table, exits = resolver.table, resolver.facts(Exit)
@@ -23,7 +25,9 @@ def link_exits(resolver: Resolver) -> None:
             ended = [table.current(resolver.subjects[exit])]
         elif exit.by == "scheduler" and not resolver.streams.launcher_places:
             ranks = [exit.rank] if exit.rank is not None else exit.tasks if tasks_are_ranks else ()
-            ended = [table.with_rank(rank) for rank in ranks]
+            ended = [
+                table.with_rank(rank) for rank in ranks if rank < resolver.most_ranks or len(ranks) <= _TASKS_OF_A_NODE
+            ]
         for worker in ended:
             resolver.subjects[exit] = worker
             worker.exit, worker.pid = worker.exit or exit, worker.pid or exit.pid or None

@@ -11,11 +11,16 @@ from app.job.process import Process, short_host
 from parsers.facts import Fact, Identity, Membership, Stack, Trouble
 from parsers.lines import Line, Speaker
 
+_RANKS_OF_ANY_LOG = 16_384
+_RANKS_PER_LINE = 8
+
 
 class Resolver:
     def __init__(self, lines: Sequence[Line], facts: FactIndex, world_size: int | None) -> None:
         self.world_size = world_size
         self.facts = facts
+        # A lane costs far more than the few bytes that can claim a rank.
+        self.most_ranks = _RANKS_OF_ANY_LOG + _RANKS_PER_LINE * len(lines)
         speakers = list(dict.fromkeys(line.speaker for line in lines))
         self.streams = Streams(speakers, facts, world_size)
         self.table = ProcessTable(self.streams.launcher_places)

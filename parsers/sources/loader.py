@@ -1,4 +1,4 @@
-"""Hands untrusted pickles to the capped child process of `plain_data`."""
+"""Hands untrusted dumps to the capped child process of `plain_data`."""
 
 import contextlib
 import json
@@ -7,14 +7,14 @@ import sys
 from typing import Any
 
 from parsers.sources import plain_data
-from parsers.sources.plain_data import LENGTH, Unusable
+from parsers.sources.plain_data import HEADER, TOO_COSTLY, Unusable
 
 
-class PickleLoader:
+class DumpLoader:
     def __init__(self) -> None:
         self._child: subprocess.Popen[bytes] | None = None
 
-    def load(self, raw: bytes) -> dict[str, Any]:
+    def load(self, raw: bytes, is_the_recorders: bool = True) -> Any:
         self._child = self._child or subprocess.Popen(
             [sys.executable, "-I", "-S", plain_data.__file__],
             stdin=subprocess.PIPE,
@@ -23,13 +23,13 @@ class PickleLoader:
         )
         assert self._child.stdin and self._child.stdout
         try:
-            self._child.stdin.writelines([LENGTH.pack(len(raw)), raw])
+            self._child.stdin.writelines([HEADER.pack(len(raw), is_the_recorders), raw])
             self._child.stdin.flush()
             answer = json.loads(self._child.stdout.readline())
         except (OSError, ValueError):
             self.close()
-            raise Unusable("it is a pickle that takes too much memory or time to load") from None
-        if not isinstance(answer, dict):
+            raise Unusable(TOO_COSTLY) from None
+        if isinstance(answer, str):
             raise Unusable(answer)
         return answer
 
