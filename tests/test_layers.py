@@ -15,7 +15,7 @@ MAY_IMPORT = {
     "parsers/facts.py": TERMS,
     "parsers/pattern.py": PATTERNS,
     "parsers/sources": {"parsers.sources"},
-    "parsers/secrets": {"parsers.secrets"},
+    "parsers/secrets": {"parsers.secrets", "parsers.escapes"},
     "parsers/scan": PATTERNS | READING | {"parsers.scan"},
     "parsers/producers": PATTERNS | {"parsers.producers"},
     "parsers/learning": TERMS | {"parsers.learning"},

@@ -29,6 +29,9 @@ def serve(
         start_logging(settings)
         server = Server(settings)
     address = f"[{host}]" if ":" in host else host
-    typer.echo(f"ranklane is serving at http://{address}:{listener.getsockname()[1]}{settings.base_path}")
+    said = f"ranklane is serving at http://{address}:{listener.getsockname()[1]}{settings.base_path}"
+    if token := server.service.printed_token:
+        said += f"\nOnly you can upload and list. Anyone else needs this token, until it stops: {token}"
+    typer.echo(said)
     with suppress(KeyboardInterrupt):
         server.run([listener])

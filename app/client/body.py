@@ -1,18 +1,15 @@
 """Writes the request's body once, to a file: a retry must send the same bytes, and a log may still be growing."""
 
-import io
 import secrets
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from typing import IO
 
 import zstandard
 
 from app.client.messages import Details
-from parsers.sources import Input, InputError, Intake, read_documents
-from parsers.sources.compression import decompressed
+from parsers.secrets import mask_text
 from parsers.sources.intake import printable
-from parsers.sources.stream import CHUNK_BYTES, Stream
+from parsers.sources.stream import CHUNK_BYTES
 
 
 class Body:
@@ -27,22 +24,15 @@ class Body:
     def add_details(self, details: Details) -> None:
         for field, value in details.fields():
             self._begin_part(f'name="{field}"')
-            self._file.write(value.encode(errors="replace") + b"\r\n")
+            self._file.write((value if field == "run" else mask_text(value)[0]).encode(errors="replace") + b"\r\n")
 
-    def add_file(self, name: str, source: IO[bytes], advance: Callable[[int], None]) -> None:
+    def add_file(self, name: str, chunks: Iterable[bytes]) -> None:
         """Each file is compressed on its own, so that the report names it as `analyze` would."""
-        head = source.read(CHUNK_BYTES)
         quoted = printable(name).replace("\\", "\\\\").replace('"', '\\"')
         self._begin_part(f'name="files"; filename="{quoted}"')
-        # The start of a checkpoint is enough for the report to say why it was skipped.
-        whole = len(head) < CHUNK_BYTES or _is_no_log(head)
-        packer = self._compressor.compressobj() if decompressed(Stream(iter([head]))) is None else None
-        chunk = head
-        while chunk:
-            self._file.write(packer.compress(chunk) if packer else chunk)
-            advance(len(chunk))
-            chunk = b"" if whole else source.read(CHUNK_BYTES)
-        self._file.write((packer.flush() if packer else b"") + b"\r\n")
+        packer = self._compressor.compressobj()
+        self._file.writelines(map(packer.compress, chunks))
+        self._file.write(packer.flush() + b"\r\n")
         self.files += 1
 
     def finish(self) -> None:
@@ -58,10 +48,3 @@ class Body:
 
     def _begin_part(self, disposition: str) -> None:
         self._file.write(f"--{self._boundary}\r\nContent-Disposition: form-data; {disposition}\r\n\r\n".encode())
-
-
-def _is_no_log(head: bytes) -> bool:
-    intake = Intake()
-    with suppress(InputError):
-        next(read_documents([Input("head", lambda: io.BytesIO(head))], intake), None)
-    return any(problem.name == "head" and problem.reason.endswith("not a log") for problem in intake.problems)

@@ -1,11 +1,11 @@
-"""An upload from start to end: compress, send, and wait for the verdict."""
+"""An upload from start to end: mask, compress, send, and wait for the verdict."""
 
+import json
 import os
 import secrets
 import tempfile
 import time
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import httpx
@@ -15,8 +15,11 @@ from app.client.body import Body
 from app.client.display import Display, display
 from app.client.messages import Answer, Details, UploadError
 from app.client.server import Server
+from app.settings import AnalysisSettings
+from app.storage.logs import pack_in, write_masked
 from app.wording import counted
-from parsers.sources import InputError, inputs_from_paths
+from parsers.secrets import mask_text
+from parsers.sources import Input, InputError, Intake, Log, inputs_from_paths, read_documents
 
 _LONGEST_HOLD = 2  # Seconds for which the server is asked to hold one request, so that progress keeps moving.
 _SHORTEST_POLL = 0.5
@@ -39,21 +42,30 @@ def upload(paths: Sequence[str | Path], server: Server, details: Details, wait: 
 
 
 def _fill(body: Body, paths: Sequence[str | Path], details: Details, shown: Display) -> None:
-    """A path that cannot be read is left out with a note: after a crash, some logs are better than none."""
-    inputs = inputs_from_paths(_present(paths, shown))
+    """Only masked logs are sent. What is left out gets a note: after a crash, some logs are better than none."""
+    inputs, intake = inputs_from_paths(_present(paths, shown)), Intake(AnalysisSettings().limits)
+    if not inputs:
+        raise InputError("there are no files to upload")
     shown.begin("compressing", sum(source.size or 0 for source in inputs) or None)
     body.add_details(details)
-    for source in inputs:
-        with ExitStack() as stack:
-            try:
-                file = stack.enter_context(source.open())
-            except OSError as error:
-                shown.tell(f"leaving out {source.name}: {error.strerror}")
-                continue
-            body.add_file(source.name, file, shown.advance)
+    with tempfile.TemporaryFile() as file:
+        contents = write_masked(read_documents(_announced(inputs, shown), intake), intake, file, set())
+        for document in pack_in(file).documents(contents.names, Intake()):
+            chunks = document.chunks if isinstance(document, Log) else [json.dumps(document.data).encode()]
+            body.add_file(document.name, chunks)
+    for problem in contents.problems:
+        shown.tell(f"{'leaving out ' * (problem.kind == 'skipped')}{problem.name}: {problem.reason}")
     if not body.files:
-        raise InputError("there are no files to upload")
+        if not details.run:
+            raise intake.nothing_usable()
+        body.add_file(mask_text(inputs[0].name)[0], [])  # The run learns that this part has come.
     body.finish()
+
+
+def _announced(inputs: Sequence[Input], shown: Display) -> Iterator[Input]:
+    for source in inputs:
+        yield source
+        shown.advance(source.size or 0)
 
 
 def _present(paths: Sequence[str | Path], shown: Display) -> Sequence[str | Path]:

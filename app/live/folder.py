@@ -14,6 +14,7 @@ from pathlib import Path
 CONSOLE = "console.log"
 ROLL_CALL = "ranks.log"
 RECORDER_PREFIX = "recorder_rank_"
+_PRIVATE = 0o700
 _SNAPSHOT = re.compile(rf"stack\.(rank|pid)\d+\.txt|{RECORDER_PREFIX}\d+|ncclras-\d+\.txt|dmesg\.txt")
 
 
@@ -48,8 +49,12 @@ class NodeFolder:
         return self.root / ".ranklane"
 
     def create(self) -> None:
-        self.path.mkdir(parents=True, exist_ok=True)
-        self.state.mkdir(exist_ok=True)
+        """Nothing in it is masked. A root that was there already is the user's own, and keeps its mode."""
+        self.root.mkdir(_PRIVATE, parents=True, exist_ok=True)
+        for folder in (self.path, self.state):
+            folder.mkdir(_PRIVATE, exist_ok=True)
+            with suppress(OSError):  # Some mounted stores have no modes.
+                folder.chmod(_PRIVATE)
 
     @contextmanager
     def lock(self) -> Iterator[bool]:

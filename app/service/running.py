@@ -1,5 +1,6 @@
 """What runs in the background of `serve` and `worker`: the queue, its worker processes, and the sweep."""
 
+import secrets
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -45,6 +46,7 @@ class Service:
         self.library = Library(self.store)
         self.queue = _queue(self.store)
         self.closing = threading.Event()
+        self.printed_token = secrets.token_hex(24) if settings.is_local else None
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -70,6 +72,7 @@ class Service:
     def sweep(self, until: datetime) -> None:
         try:
             uploads.withdraw_unanswered(self.store, self.queue.enqueue, until)
+            uploads.remove_unmasked(self.store)
             self.store.clear_litter(until)
             if expired := diagnoses.remove_expired(self.store):
                 log("expired diagnoses removed", count=expired)

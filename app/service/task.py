@@ -16,18 +16,19 @@ from app.service.settings import ServerSettings
 from app.service.spool import SpoolReader
 from app.storage import jobs, uploads
 from app.storage.blobs import scratch_file
-from app.storage.errors import OUTAGES, MissingBlob
+from app.storage.errors import OUTAGES, MissingBlob, is_disk_full
 from app.storage.jobs import Job
-from app.storage.logs import DamagedPack, StoredLogs, write_pack
+from app.storage.logs import DamagedPack, StoredLogs, write_again, write_masked, write_pack
 from app.storage.records import OVER_LIMIT, UNUSABLE, Failure, Progress
 from app.storage.store import Store
 from app.storage.tables import UploadRow
 from app.wording import listed
-from parsers.secrets import mask_text
+from parsers.secrets import mask_text, rules_version
 from parsers.sources import InputError, Intake, LimitExceeded, Log, read_documents
 
 Outcome = Literal["done", "failed", "superseded", "postponed"]
 
+_MOST_POSTPONEMENTS = 40
 # More than one, because a worker is usually killed for reasons that have nothing to do with its job.
 MOST_TRIES = 5
 _PROGRESS_EVERY_SECONDS = 0.4
@@ -58,6 +59,8 @@ class _Try:
     def __init__(self, settings: ServerSettings, store: Store, job: Job, begun: jobs.Begun) -> None:
         self._settings, self._store, self._job, self._begun = settings, store, job, begun
         self._progress: Callable[[], Progress] = Progress
+        self._secrets: set[bytes] = set()
+        self._known_to: dict[int, int] = {}  # How many of them each upload was masked with.
 
     def run(self) -> Failure | None:
         if self._begun.tries > MOST_TRIES:
@@ -65,6 +68,7 @@ class _Try:
         try:
             with self._reporting_progress():
                 self._pack_spools()
+                self._mask_again()
                 return self._diagnose()
         except InputError as error:
             return _refused(error)
@@ -72,7 +76,12 @@ class _Try:
             event = "stored logs cannot be read; do all servers and workers share RANKLANE_STORAGE_URL?"
             log(event, error=error, diagnosis=self._job.diagnosis)
             return Failure(code="logs-missing", message="The stored logs are missing or damaged.")
-        except OUTAGES:
+        except OUTAGES as error:
+            if is_disk_full(error):
+                return jobs.given_up("disk-full", "The server's disk has no room for the logs.")
+            if self._begun.postponements >= _MOST_POSTPONEMENTS:
+                log("analysis could not use storage", error=error, diagnosis=self._job.diagnosis)
+                return jobs.given_up("unavailable", "The server's storage kept failing; its log has the error.")
             raise
         except Exception as error:
             log("analysis raised", error=error, diagnosis=self._job.diagnosis)
@@ -103,7 +112,8 @@ class _Try:
         with self._store.blobs.open(row.blob) as spool, scratch_file(self._store.scratch) as pack:
             inputs, intake, failure = reader.inputs(spool), _counting_on(used), None
             try:
-                if not write_pack(read_documents(inputs, intake), intake, pack).names:
+                documents = read_documents(inputs, intake)
+                if not write_masked(documents, intake, pack, self._secrets, self._store.scratch).names:
                     failure = _refused(intake.nothing_usable())
             except LimitExceeded as error:
                 intake, failure = _counting_on(used), _refused(error)
@@ -111,8 +121,26 @@ class _Try:
                 pack.seek(0)
                 pack.truncate()
                 write_pack([], intake, pack)
-            uploads.replace_spool(self._store, row, pack, failure)
+            uploads.replace_logs(self._store, row, pack, failure)
+        self._known_to[row.number] = len(self._secrets)
         return intake
+
+    def _mask_again(self) -> None:
+        """Stored logs that older rules masked, or that may hold a value which another upload shows to be secret."""
+        while due := [row for row in self._uploads() if row.is_packed and self._is_due_for_masking(row)]:
+            for row in due:
+                self._known_to[row.number] = len(self._secrets)
+                with scratch_file(self._store.scratch) as file:
+                    write_again(open_pack(self._store, row.blob, row.size), file, self._secrets)
+                    uploads.replace_logs(self._store, row, file, Failure(**row.error) if row.error else None)
+
+    def _is_due_for_masking(self, row: UploadRow) -> bool:
+        if (
+            row.number not in self._known_to
+            and open_pack(self._store, row.blob, row.size).contents.rules != rules_version()
+        ):
+            return True
+        return self._known_to.get(row.number, 0) < len(self._secrets)
 
     def _diagnose(self) -> Failure | None:
         rows, intake = self._uploads(), Intake(self._settings.limits)

@@ -54,7 +54,7 @@ class Database:
                 raise StorageError(f"the database was written by a newer version of ranklane ({error})") from error
 
     def shrink(self) -> None:
-        """Gives the space of deleted rows back. PostgreSQL sees to that itself."""
+        """Empties the write-ahead log, which still holds deleted rows. PostgreSQL's own vacuum removes them."""
         if self.is_sqlite:
             with self.engine.connect() as connection:
                 connection.connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")

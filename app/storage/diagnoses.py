@@ -113,10 +113,13 @@ def _remove_where(store: Store, condition: ColumnElement[bool]) -> int:
         with store.database.write() as session:
             numbers = session.scalars(batch.with_for_update()).all()
             if not numbers:
-                return removed
+                break
             drop(session, numbers)
         removed += len(numbers)
         store.clear_litter()
+    if removed:
+        store.database.shrink()
+    return removed
 
 
 def count_pending(store: Store) -> int:

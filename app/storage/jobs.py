@@ -13,8 +13,9 @@ from app.storage.diagnoses import is_partial, locked
 from app.storage.hosts import host_rows
 from app.storage.records import Failure, Progress
 from app.storage.store import Store
-from app.storage.tables import DiagnosisRow, HostRow, ReportRow, now
+from app.storage.tables import DiagnosisRow, HostRow, ReportRow, UploadRow, now
 
+_UNMASKED = " They could not be masked yet, so nobody can read them, and they are removed a day after they came."
 _LARGEST_INTEGER = 2**63 - 1
 
 
@@ -29,6 +30,7 @@ class Begun:
     tries: int
     exit_code: int | None
     partial: bool
+    postponements: int
 
 
 # Runs inside the transaction that asks for the analysis, so that neither can exist without the other.
@@ -37,6 +39,7 @@ Enqueue = Callable[[Session, Job, timedelta], None]
 
 def request_analysis(session: Session, row: DiagnosisRow, enqueue: Enqueue, delay: timedelta = timedelta()) -> None:
     row.revision += 1
+    row.postponements = 0
     row.due_at, row.tries, row.progress, row.error = now() + delay, 0, None, None
     enqueue(session, Job(row.number, row.revision), delay)
 
@@ -66,7 +69,7 @@ def begin(store: Store, job: Job) -> Begun | None:
         if not (row := _wanted(session, job)):
             return None
         row.tries += 1
-        return Begun(row.tries, row.exit_code, is_partial(row))
+        return Begun(row.tries, row.exit_code, is_partial(row), row.postponements)
 
 
 def postpone(store: Store, job: Job, delay: timedelta) -> None:
@@ -74,6 +77,7 @@ def postpone(store: Store, job: Job, delay: timedelta) -> None:
     with store.database.write() as session:
         if row := _wanted(session, job):
             row.due_at, row.tries, row.progress = now() + delay, max(row.tries - 1, 0), None
+            row.postponements += 1
 
 
 def note_progress(store: Store, job: Job, progress: Progress) -> None:
@@ -89,7 +93,9 @@ def given_up(code: str, reason: str) -> Failure:
 def fail(store: Store, job: Job, failure: Failure) -> None:
     with store.database.write() as session:
         if row := _wanted(session, job):
-            row.due_at, row.progress, row.error = None, None, failure.model_dump()
+            spools = select(UploadRow.number).where(UploadRow.diagnosis == row.number, ~UploadRow.is_packed)
+            message = failure.message + _UNMASKED * bool(session.scalar(spools.limit(1)))
+            row.due_at, row.progress, row.error = None, None, failure.model_dump() | {"message": message}
 
 
 def finish(store: Store, job: Job, report: Report, attribution: str) -> None:

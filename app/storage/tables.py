@@ -71,6 +71,7 @@ class DiagnosisRow(Base):
     revision: Mapped[int] = mapped_column(default=0)
     due_at: Mapped[datetime | None] = mapped_column(index=True)
     tries: Mapped[int] = mapped_column(default=0)
+    postponements: Mapped[int] = mapped_column(default=0, server_default="0")
     progress: Mapped[dict[str, Any] | None]
     error: Mapped[dict[str, Any] | None]
 
@@ -99,6 +100,7 @@ class UploadRow(Base):
     blob: Mapped[str]
     size: Mapped[int] = mapped_column(BigInteger)
     is_packed: Mapped[bool] = mapped_column(default=False)
+    unmasked_until: Mapped[datetime | None] = mapped_column(index=True)  # Then a spool goes, packed or not.
     error: Mapped[dict[str, Any] | None]
 
 
@@ -119,6 +121,13 @@ class HostRow(Base):
     diagnosis: Mapped[int] = _of_diagnosis(primary_key=True)
     host: Mapped[str] = mapped_column(primary_key=True, index=True)
     blamed: Mapped[bool]
+
+
+class EndedSessionRow(Base):
+    __tablename__ = "ended_sessions"
+
+    digest: Mapped[str] = mapped_column(primary_key=True)
+    until: Mapped[datetime]
 
 
 class LitterRow(Base):

@@ -17,6 +17,10 @@ from app.storage.records import UNUSABLE, Failure
 from app.storage.store import Store, discard, keep
 from app.storage.tables import DiagnosisRow, TagRow, UploadRow, now
 
+_LONGEST_UNMASKED = timedelta(days=1)
+_NEVER_MASKED = Failure(code="logs-missing", message="An upload could not be masked within a day, so it was removed.")
+# For how long the upload token can join a run: while parts are awaited, and where no number of them was given.
+_AWAITING, _UNCOUNTED = timedelta(days=1), timedelta(hours=1)
 # How long an analysis waits for further parts of a run.
 _BURST = timedelta(seconds=2)
 
@@ -45,6 +49,7 @@ class NewUpload:
     exit_code: int | None = None
     ci_url: str | None = None
     expires_in: timedelta | None = None
+    may_list: bool = True  # Else its sender must not learn an old run's link by guessing the key.
 
 
 @dataclass(frozen=True)
@@ -100,9 +105,18 @@ def _joined(session: Session, new: NewUpload) -> DiagnosisRow | None:
         if row := _live(session, new.to):
             return row
         raise DiagnosisGone
-    if new.run_key:
-        return _live(session, session.scalar(select(DiagnosisRow.number).where(DiagnosisRow.run_key == new.run_key)))
-    return None
+    keyed = select(DiagnosisRow.number).where(DiagnosisRow.run_key == new.run_key)
+    row = _live(session, session.scalar(keyed)) if new.run_key else None
+    if row and not (new.may_list or _is_open(row) or _sent_before(session, row, new)):
+        row.run_key = None
+        session.flush()
+        return None
+    return row
+
+
+def _is_open(row: DiagnosisRow) -> bool:
+    age = now() - row.created_at
+    return age < _UNCOUNTED if row.parts is None else diagnoses.is_partial(row) and age < _AWAITING
 
 
 def _live(session: Session, number: int | None) -> DiagnosisRow | None:
@@ -137,6 +151,7 @@ def _added(session: Session, row: DiagnosisRow, new: NewUpload) -> UploadRow:
         answer_by=new.answer_by,
         blob=new.blob,
         size=new.size,
+        unmasked_until=now() + _LONGEST_UNMASKED,
     )
     session.add(upload)
     keep(session, new.blob)
@@ -180,15 +195,31 @@ def of_diagnosis(store: Store, number: int) -> Sequence[UploadRow]:
         return session.scalars(select(UploadRow).where(UploadRow.diagnosis == number).order_by(UploadRow.number)).all()
 
 
-def replace_spool(store: Store, upload: UploadRow, pack: IO[bytes], error: Failure | None) -> None:
-    """Nothing happens if another worker was quicker, or the upload is gone."""
+def replace_logs(store: Store, upload: UploadRow, pack: IO[bytes], error: Failure | None) -> None:
+    """Its spool, or its earlier pack. Nothing happens if another worker was quicker, or the upload is gone."""
     size = pack.tell()
     with store.put("logs", pack) as blob, store.database.write() as session:
         row = locked(session, upload.diagnosis) and session.get(UploadRow, upload.number)
-        if row and not row.is_packed:
+        if row and row.blob == upload.blob:
             keep(session, blob)
             discard(session, row.blob)
             row.blob, row.size, row.is_packed, row.error = blob, size, True, error.model_dump() if error else None
+            row.unmasked_until = None
+
+
+def remove_unmasked(store: Store) -> None:
+    overdue = select(UploadRow).where(UploadRow.unmasked_until <= now())
+    with store.database.read() as session:
+        numbers = set(session.scalars(overdue.with_only_columns(UploadRow.diagnosis)))
+    for number in numbers:
+        with store.database.write() as session:
+            if not (row := locked(session, number)):
+                continue
+            for upload in session.scalars(overdue.where(UploadRow.diagnosis == number)).all():
+                discard(session, upload.blob)
+                session.delete(upload)
+                row.parts_received -= 1
+                row.due_at, row.progress, row.error = None, None, _NEVER_MASKED.model_dump()
 
 
 def withdraw_unanswered(store: Store, enqueue: Enqueue, until: datetime) -> None:

@@ -1,15 +1,23 @@
-"""Who is asking, by bearer token or sign-in cookie, and what they may do."""
+"""Who is asking, by bearer token, sign-in cookie or Unix user, and what they may do."""
 
 import hmac
+import secrets
 import time
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Literal
 
 from starlette.requests import Request
 
+from app.service.running import Service
 from app.service.settings import ServerSettings
+from app.storage import sessions
 from app.storage.diagnoses import StoredDiagnosis
+from app.storage.errors import OUTAGES
+from app.storage.tables import now
 from app.web.errors import forbidden, token_needed
+from app.web.peers import is_from_the_owner
 
 Role = Literal["visitor", "uploader", "member"]
 
@@ -23,34 +31,42 @@ def same(given: str, secret: str) -> bool:
     return hmac.compare_digest(given.encode(errors="replace"), secret.encode(errors="replace"))
 
 
-def _tokens(settings: ServerSettings) -> dict[Role, str]:
+def _tokens(service: Service) -> dict[Role, str]:
+    settings = service.settings
     tokens: dict[Role, str] = {}
-    if settings.token:
-        tokens["member"] = settings.token.get_secret_value()
+    if member := settings.token.get_secret_value() if settings.token else service.printed_token:
+        tokens["member"] = member
     if settings.upload_token:
         tokens["uploader"] = settings.upload_token.get_secret_value()
     return tokens
 
 
-def _session(token: str, until: str) -> str:
+def _session(token: str, name: str) -> str:
     """Proves that its holder knew the token, without being it. Changing the token ends every session."""
-    return f"{until}.{hmac.new(token.encode(), f'session until {until}'.encode(), 'sha256').hexdigest()}"
+    return f"{name}.{hmac.new(token.encode(), f'session until {name}'.encode(), 'sha256').hexdigest()}"
 
 
-def new_session(settings: ServerSettings, given: str) -> str:
-    for token in _tokens(settings).values():
+def new_session(service: Service, given: str) -> str:
+    for token in _tokens(service).values():
         if same(given.strip(), token):
-            return _session(token, str(int(time.time()) + SESSION_SECONDS))
+            return _session(token, f"{int(time.time()) + SESSION_SECONDS}-{secrets.token_hex(8)}")
     raise token_needed("That is not this server's token.")
 
 
-def _role(settings: ServerSettings, bearer: str, session: str) -> Role:
-    until = session.partition(".")[0]
-    current = until.isascii() and until.isdigit() and len(until) < 20 and int(until) > time.time()
-    for role, token in _tokens(settings).items():
-        if same(bearer, token) or (current and same(session, _session(token, until))):
-            return role
-    return "visitor"
+def _role_of_session(service: Service, cookie: str) -> Role | None:
+    name = cookie.partition(".")[0]
+    until = name.partition("-")[0]
+    if not (until.isascii() and until.isdigit() and len(until) < 20 and int(until) > time.time()):
+        return None
+    role = next((role for role, token in _tokens(service).items() if same(cookie, _session(token, name))), None)
+    with suppress(*OUTAGES):  # The page that reports an outage asks too.
+        return None if role is None or sessions.has_ended(service.store, cookie) else role
+    return None
+
+
+def end_session(service: Service, cookie: str) -> None:
+    if _role_of_session(service, cookie):
+        sessions.end(service.store, cookie, now() + timedelta(seconds=SESSION_SECONDS))
 
 
 @dataclass(frozen=True)
@@ -59,21 +75,25 @@ class Access:
     role: Role
     bearer: str
     owner_cookie: str
+    started_the_server: bool  # And it has no token set.
 
     @classmethod
-    def of(cls, request: Request, settings: ServerSettings) -> "Access":
+    def of(cls, request: Request, service: Service) -> "Access":
+        """It blocks."""
         scheme, _, value = request.headers.get("authorization", "").partition(" ")
         bearer = value.strip() if scheme.lower() == "bearer" else ""
-        role = _role(settings, bearer, request.cookies.get(SESSION_COOKIE, ""))
-        return cls(settings, role, bearer, request.cookies.get(OWNER_COOKIE, ""))
+        role = next((role for role, token in _tokens(service).items() if same(bearer, token)), None)
+        role = role or _role_of_session(service, request.cookies.get(SESSION_COOKIE, "")) or "visitor"
+        started = service.settings.is_local and is_from_the_owner(request)
+        return cls(service.settings, role, bearer, request.cookies.get(OWNER_COOKIE, ""), started)
 
     @property
     def may_upload(self) -> bool:
-        return not self.settings.has_token or self.role != "visitor"
+        return self.settings.public or self.started_the_server or self.role != "visitor"
 
     @property
     def may_list(self) -> bool:
-        return self.settings.is_local or self.role == "member"
+        return self.started_the_server or self.role == "member"
 
     def owns(self, diagnosis: StoredDiagnosis) -> bool:
         return self.role == "member" or any(same(t, diagnosis.delete_token) for t in (self.bearer, self.owner_cookie))

@@ -16,7 +16,7 @@ from app.storage import diagnoses, history, hosts, jobs
 from app.storage.diagnoses import StoredDiagnosis
 from app.storage.logs import StoredLogs
 from app.storage.records import BlamedHosts, HistoryFilter, HistoryPage, HostFilter, SeenBefore
-from app.web.access import OWNER_COOKIE, SESSION_COOKIE, SESSION_SECONDS, Access, new_session, same
+from app.web.access import OWNER_COOKIE, SESSION_COOKIE, SESSION_SECONDS, Access, end_session, new_session, same
 from app.web.bodies import Body
 from app.web.errors import forbidden, no_such_diagnosis
 from app.web.fields import UploadFields
@@ -32,10 +32,11 @@ class Visit:
     def __init__(self, request: Request) -> None:
         self.service: Service = request.app.state.service
         self.settings = self.service.settings
-        self.access = Access.of(request, self.settings)
+        self.access = Access.of(request, self.service)
         self.base_path = self.settings.base_path
         self.may_upload, self.may_list = self.access.may_upload, self.access.may_list
-        self.signed_in, self.can_sign_in = self.access.role != "visitor", self.settings.has_token
+        self.signed_in = self.access.role != "visitor"
+        self.can_sign_in = not (self.settings.public or self.access.started_the_server)
         self._request, self._store = request, self.service.store
         self._body = Body(request, UploadFields.model_fields)
 
@@ -50,9 +51,10 @@ class Visit:
         return self.access.owns(diagnosis)
 
     def sign_in(self, response: Response, token: str) -> None:
-        self._set_cookie(response, SESSION_COOKIE, new_session(self.settings, token), "", SESSION_SECONDS)
+        self._set_cookie(response, SESSION_COOKIE, new_session(self.service, token), "", SESSION_SECONDS)
 
     def sign_out(self, response: Response) -> None:
+        end_session(self.service, self._request.cookies.get(SESSION_COOKIE, ""))
         self._set_cookie(response, SESSION_COOKIE, "", "", 0)
 
     def remember(self, response: Response, receipt: Receipt) -> None:
@@ -104,7 +106,7 @@ class Visit:
             self.access.require_owner(to)
         else:
             self.access.require_upload()
-        return await Upload(self.service, wait, to).from_request(self._request, self._body)
+        return await Upload(self.service, wait, to, self.may_list).from_request(self._request, self._body)
 
     async def upload_folder(self, path: Path, name: str, wait: float) -> Receipt:
         self.access.require_upload()
@@ -127,11 +129,7 @@ def visit_of(request: Request) -> Visit:
     return visit
 
 
-async def _current_visit(request: Request) -> Visit:
-    return visit_of(request)
-
-
-CurrentVisit = Annotated[Visit, Depends(_current_visit)]
+CurrentVisit = Annotated[Visit, Depends(visit_of)]
 
 
 def _linked_diagnosis(visit: CurrentVisit, id: str) -> StoredDiagnosis:

@@ -29,7 +29,7 @@ _HEADERS = {
     "X-Robots-Tag": "noindex, nofollow",
     "X-Content-Type-Options": "nosniff",
     "Cross-Origin-Resource-Policy": "same-origin",
-    "Cache-Control": "private, no-cache",
+    "Cache-Control": "no-store",
 }
 _FOR_PROGRAMS = ("/api/", "/healthz", "/metrics", "/openapi.json")
 _ROUTINE = ("/static/", "/healthz", "/metrics")

@@ -20,7 +20,7 @@ def listen(host: str, port: int) -> socket.socket:
 class Server(uvicorn.Server):
     def __init__(self, settings: ServerSettings) -> None:
         app = create_app(settings)
-        self._service: Service = app.state.service
+        self.service: Service = app.state.service
         super().__init__(
             uvicorn.Config(
                 app,
@@ -34,5 +34,5 @@ class Server(uvicorn.Server):
         )
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        self._service.closing.set()  # Whoever waits for an analysis gets a 202 now.
+        self.service.closing.set()  # Whoever waits for an analysis gets a 202 now.
         super().handle_exit(sig, frame)

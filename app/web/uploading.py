@@ -55,8 +55,10 @@ def require_room_in_queue(service: Service) -> None:
 
 
 class Upload:
-    def __init__(self, service: Service, wait: float, to: StoredDiagnosis | None = None) -> None:
-        self._service, self._wait, self._to = service, wait, to
+    def __init__(
+        self, service: Service, wait: float, to: StoredDiagnosis | None = None, may_list: bool = False
+    ) -> None:
+        self._service, self._wait, self._to, self._may_list = service, wait, to, may_list
 
     async def from_request(self, request: Request, body: Body) -> Receipt:
         key = request.headers.get("idempotency-key")
@@ -99,6 +101,7 @@ class Upload:
                 answer_by=now() + timedelta(seconds=self._wait) + _TIME_TO_ANSWER,
                 to=self._to.number if self._to else None,
                 is_sample=is_sample,
+                may_list=self._may_list,
                 retry_key=self._retry_key(key, fields, spool) if key else None,
                 digest=spool.digest,
                 run_key=_hashed(fields.run) if fields.run else None,

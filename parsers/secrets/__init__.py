@@ -8,24 +8,39 @@ import json
 import threading
 from collections.abc import Iterable, Iterator
 from functools import cache
+from hashlib import sha256
+from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import hyperscan
 
-from parsers.secrets import assignments, private_keys, shapes
+from parsers.secrets import assignments, neighbours, private_keys, shapes, views
+from parsers.secrets.known import MOST_VALUES, KnownValues, is_distinctive
 from parsers.secrets.spans import MASK, REACH, Span
 
-__all__ = ["MASK", "StreamMasker", "mask_data", "mask_lines", "mask_text"]
+__all__ = ["MASK", "StreamMasker", "mask_data", "mask_lines", "mask_text", "rules_version"]
 
-_FINDERS = [private_keys.FINDER, *shapes.FINDERS, *assignments.FINDERS]
+_FINDERS = [private_keys.FINDER, *shapes.FINDERS, *assignments.FINDERS, *neighbours.FINDERS]
 _WINDOW_BYTES = 32 * REACH
+_LARGEST_CAPTURE = 256 * 1024
+_VALUES_COUNTED = 8
 _per_thread = threading.local()
+
+
+@cache
+def rules_version() -> str:
+    """It changes with any rule, which tells that logs masked earlier are due again."""
+    return sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))).hexdigest()[:12]
 
 
 def mask_lines(data: bytes) -> tuple[bytes, int]:
     """The masked lines, and how many secrets they held."""
     # A few lines are an excerpt, which may be from the middle of a key.
-    spans = _spans(data, in_a_key=len(data) < _WINDOW_BYTES)
+    is_short, values = len(data) < _WINDOW_BYTES, set[bytes]()
+    spans = _spans(data, is_short, values)
+    if any(data.count(value) > 1 for value in islice(values, _VALUES_COUNTED)) or len(values) > _VALUES_COUNTED:
+        spans = _spans(data, is_short, values, KnownValues(values))
     return _covered(data, spans, 0, len(data)), sum(span.secrets for span in spans)
 
 
@@ -47,9 +62,12 @@ def mask_data(data: Any) -> tuple[Any, int]:
 class StreamMasker:
     """Masks texts that come in chunks which end anywhere, in bounded memory. `count` adds up over all of them."""
 
-    def __init__(self) -> None:
+    def __init__(self, values: set[bytes] | None = None) -> None:
+        """Those already in `values` are masked wherever they stand, and those that are found are added."""
         self.count = 0
         self._in_a_key = False
+        self._values = set() if values is None else values
+        self._known = KnownValues(self._values)
 
     def masked(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
         pieces: list[bytes] = []
@@ -66,9 +84,16 @@ class StreamMasker:
         if held > done:
             yield self._part(b"".join(pieces), done, held)[0]
 
+    def without_known_values(self, data: bytes) -> bytes:
+        """For JSON, whose strings are masked one by one."""
+        spans = _joined(self._known.spans(data))
+        self.count += len(spans)
+        return _covered(data, spans, 0, len(data))
+
     def _part(self, window: bytes, start: int, stop: int) -> tuple[bytes, int]:
         """What lies outside `start` and `stop` is only context, but a secret that begins inside is taken whole."""
-        spans = [span for span in _spans(window, in_a_key=self._in_a_key) if span.end > start and span.start < stop]
+        found = _spans(window, self._in_a_key, self._values, self._known)
+        spans = [span for span in found if span.end > start and span.start < stop]
         if spans and spans[0].start < start:
             spans[0] = Span(start, spans[0].end, 0)
         self._in_a_key = any(span.secrets == 0 for span in spans)
@@ -93,8 +118,29 @@ def _places(data: bytes) -> list[tuple[int, int]]:
     return places
 
 
-def _spans(data: bytes, *, in_a_key: bool) -> list[Span]:
-    """In order, and apart from each other."""
+def _spans(data: bytes, in_a_key: bool, values: set[bytes], known: KnownValues | None = None) -> list[Span]:
+    """In order, and apart from each other. What they hide is added to `values`."""
+    if plain := views.without_colours(data):
+        return _joined(plain.in_the_data(_spans_of_plain_text(plain.text, in_a_key, values, known)))
+    return _spans_of_plain_text(data, in_a_key, values, known)
+
+
+def _spans_of_plain_text(data: bytes, in_a_key: bool, values: set[bytes], known: KnownValues | None) -> list[Span]:
+    def found_in(text: bytes) -> list[Span]:
+        spans = _found(text, in_a_key)
+        hidden = (text[span.start : span.end] for span in spans if span.secrets and len(values) < MOST_VALUES)
+        values.update(filter(is_distinctive, hidden))
+        return spans + (known.spans(text) if known else [])
+
+    spans = found_in(data)
+    # A terminal holds little, and the search for its width is too slow for all of a large log.
+    if (spans or len(data) < _LARGEST_CAPTURE) and (whole := views.unwrapped(data)):
+        joined = whole.in_the_data(found_in(whole.text))
+        spans += [span._replace(secrets=0) for span in joined] if in_a_key or b"PRIVATE KEY" in data else joined
+    return _joined(spans)
+
+
+def _found(data: bytes, in_a_key: bool) -> list[Span]:
     found: list[Span] = []
     reached = [0] * len(_FINDERS)  # No finder starts again inside what it has just found.
     for place, finder in sorted(_places(data)):

@@ -21,11 +21,11 @@ _ABOUT_A_SECRET = re.compile(
     r"_(?:file|path|dir|name|url|uri|type|ids?|len|length|count|size|limit|budget|ttl|error|exception|warning|helper"
     r"|provider|source|env|var|ref|arn|enabled|required|expiry|expiration|timeout|index|py|stdin)$"
     r"|(?:^|_)(?:eos|bos|eod|eot|pad|unk|sep|cls|mask|special|per|next|first|last|stop|start|end|image|video|audio"
-    r"|max|min|num|cache|run|sort|public|idempotency|partition|text|input|label|metric)_(?:token|key)(?:_|$)"
+    r"|max|min|num|cache|sort|public|idempotency|partition|text|input|label|metric)_(?:token|key)(?:_|$)|^run_key$"
 )
 _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[-.]")
 _NO_VALUE = re.compile(
-    rb"(?i)(?:none|null|nil|true|false|yes|no|on|off|[01]|\*+|\.+|-+|x+|<[^>]*>|\$\{.*|\$\(.*|\{\w*\}|%s|(?-i:\$[A-Z_]+))$"
+    rb"(?i)(?:none|null|nil|true|false|yes|no|on|off|[01]|[>|][+-]?|\*+|\.+|-+|x+|<[^>]*>|\$\{.*|\$\(.*|\{\w*\}|%s|(?-i:\$[A-Z_]+))$"
     rb"|(?:bearer |basic )?\[masked\]|-----BEGIN|~?/(?:[a-z0-9_.-]+/)+[\w.-]*$"
 )
 _A_MEASURE_OR_SYMBOL = re.compile(rb"[-+]?[\d.,]{1,12}(?:e[-+]?\d+)?[A-Za-z/%]{0,5}$|[<\[]")
@@ -50,10 +50,28 @@ _QUOTED_VALUE = {quote: re.compile(rb"(?:[^\\\r\n%b]++|\\[^\r\n])*+" % quote) fo
 _JUDGED_BYTES = 200
 
 
+def name_around(data: bytes, place: int) -> tuple[int, int, str]:
+    """Its start, its end, and its words in snake case."""
+    before, after = data[max(place - 80, 0) : place], data[place : place + 80]
+    start, end = (
+        place - len(before) + len(before.rstrip(_NAME_BYTES)),
+        place + len(after) - len(after.lstrip(_NAME_BYTES)),
+    )
+    return start, end, _words(data[start:end].decode().strip(".-"))
+
+
+def _words(name: str) -> str:
+    return _WORD_BREAK.sub("_", name).lower()
+
+
+def is_about_a_secret(words: str) -> bool:
+    return bool(_ABOUT_A_SECRET.search(words)) and not words.endswith("access_key_id")
+
+
 def is_secret(name: bytes, value: bytes) -> bool:
     written = name.decode(errors="replace").lstrip("-")
-    words = _WORD_BREAK.sub("_", written).lower()
-    if not value or _NO_VALUE.match(value) or (_ABOUT_A_SECRET.search(words) and not words.endswith("access_key_id")):
+    words = _words(written)
+    if not value or _NO_VALUE.match(value) or is_about_a_secret(words):
         return False
     if _ALWAYS.search(words):
         return True

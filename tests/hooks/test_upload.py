@@ -5,6 +5,7 @@ import json
 import os
 import pty
 import random
+import re
 import subprocess
 import tarfile
 import threading
@@ -12,6 +13,7 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+import zstandard
 from typer.testing import CliRunner
 
 from app.cli.main import cli
@@ -107,9 +109,20 @@ def test_a_folder_is_read_as_analyze_reads_it_and_sent_small(server, proxy, tmp_
         archive.add(tmp_path / "node 1", "copy")
     sent = json.loads(upload(proxy.url, tmp_path, "--format=json").stdout)["report"]
     local = json.loads(run_ranklane("analyze", tmp_path, "--format=json").stdout)
-    assert (sent["files"], sent["file_problems"]) == (local["files"], local["file_problems"])
-    assert [len(sent["files"]), len(sent["file_problems"])] == [2, 3]  # The archive holds a copy.
-    assert len(proxy.requests[0][1]) < 1.2 * 1024**2
+    assert sent["files"] == local["files"]
+    assert [len(sent["files"]), len(sent["file_problems"])] == [2, 1]  # The archive holds a copy.
+    assert len(proxy.requests[0][1]) < 100 * 1024
+
+
+def test_secrets_are_masked_before_they_are_sent_and_settings_stay_behind(proxy, tmp_path):
+    key = "9f3c1ab7de" * 4
+    (tmp_path / "job.log").write_text(f"+ '[' -z {key} ']'\nWANDB_API_KEY={key}\n{LOG.read_text()}")
+    (tmp_path / ".env").write_text("DATABASE=private\n")
+    result = upload(proxy.url, tmp_path)
+    (packed,) = re.findall(rb"(?s)\r\n\r\n(\x28\xb5\x2f\xfd.*?)\r\n--[0-9a-f]{32}", proxy.requests[0][1])
+    sent = zstandard.ZstdDecompressor().decompressobj().decompress(packed)
+    assert (sent.count(b"[masked]"), key.encode() in sent) == (2, False)
+    assert "leaving out .env" in result.stderr
 
 
 def test_stdin_is_sent_and_a_missing_path_is_only_noted(server):

@@ -50,6 +50,7 @@ def test_everything_is_collected_from_this_job_alone_and_it_keeps_running(shell)
     assert "read_shard" in (shell.node / "stack.rank2.txt").read_text()
     assert (shell.node / "dmesg.txt").read_text() == f"{XID}\n"
     assert (shell.node / "ncclras-2.txt").read_text() == "Job summary -h localhost -p 1\n"
+    assert [folder.stat().st_mode & 0o777 for folder in (shell.node, shell.out / ".ranklane")] == [0o700, 0o700]
     assert not any(b"planted" in file.read_bytes() for file in shell.out.rglob("*") if file.is_file())
     assert all(is_running(each.pid) and each.status() != psutil.STATUS_STOPPED for each in family)
 

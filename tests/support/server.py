@@ -117,7 +117,7 @@ class Server(Process):
 
     def start(self):
         self.launch("serve", "--port", str(self.port))
-        self.port = httpx.URL(eventually(self._announced).split()[-1]).port
+        self.port = httpx.URL(eventually(self._announced).partition("\n")[0].split()[-1]).port
         self.url = f"http://127.0.0.1:{self.port}"
         self.http = self.http or httpx.Client(base_url=self.url, timeout=120, trust_env=False)
         self.http.get("/healthz").raise_for_status()

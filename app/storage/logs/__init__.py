@@ -1,7 +1,7 @@
 """Stored logs: each upload becomes one immutable blob, a pack, which is only ever read by byte ranges.
 
 Writing, with every secret masked, in file names too
-    contents = write_pack(read_documents(inputs, intake), intake, file)      `file` needs only `write`
+    contents = write_masked(read_documents(inputs, intake), intake, file, secrets)
     contents.names, .masked_secrets, .bytes_read, .files_seen     no names: raise `intake.nothing_usable()`
 Opening
     logs = StoredLogs([Pack(read, size), ...], attribution.ranks)      `read(start, end) -> bytes`; oldest pack first
@@ -24,6 +24,7 @@ None, and then the caller asks again.
 """
 
 from app.storage.logs.layout import Contents, DamagedPack
+from app.storage.logs.masking import pack_in, write_again, write_masked
 from app.storage.logs.pack import Pack
 from app.storage.logs.queries import Filter, Line, Page, Severity
 from app.storage.logs.stored import StoredLogs
@@ -40,5 +41,8 @@ __all__ = [
     "Severity",
     "StoredLogs",
     "UnknownFile",
+    "pack_in",
+    "write_again",
+    "write_masked",
     "write_pack",
 ]

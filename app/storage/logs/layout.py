@@ -42,6 +42,7 @@ class Contents(BaseModel):
     dumps: dict[int, tuple[DumpFormat, int]] = {}  # With the size of the file that was sent.
     problems: list[Problem] = []
     masked_secrets: int = 0
+    rules: str = ""  # The version of those that it was masked by.
     bytes_read: int = 0
     files_seen: int = 0
 

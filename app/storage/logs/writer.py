@@ -9,7 +9,7 @@ from typing import IO, Any
 import zstandard
 
 from app.storage.logs.layout import Contents, Index
-from parsers.secrets import StreamMasker, mask_data, mask_text
+from parsers.secrets import StreamMasker, mask_data, mask_text, rules_version
 from parsers.sources import Document, Dump, Intake
 from parsers.threads import THREADS, mapped
 
@@ -18,9 +18,11 @@ _FRAMES_PER_TASK = 8
 _LEVEL = 1
 
 
-def write_pack(documents: Iterable[Document], intake: Intake, file: IO[bytes]) -> Contents:
-    """`intake` is the one that `documents` report to."""
-    files = _Files(intake)
+def write_pack(
+    documents: Iterable[Document], intake: Intake, file: IO[bytes], secrets: set[bytes] | None = None, masked: int = 0
+) -> Contents:
+    """`intake` is the one that `documents` report to. `masked` is how many secrets they have already lost."""
+    files = _Files(intake, StreamMasker(secrets), Contents(masked_secrets=masked, rules=rules_version()))
     offsets, lines_before = [0], [0]
     for frame, lines in _compressed(_frames(files.text(documents))):
         file.write(frame)
@@ -34,10 +36,8 @@ def write_pack(documents: Iterable[Document], intake: Intake, file: IO[bytes]) -
 class _Files:
     """Turns documents into one masked text, and keeps account of which part is whose."""
 
-    def __init__(self, intake: Intake) -> None:
-        self._intake = intake
-        self._contents = Contents()
-        self._masker = StreamMasker()
+    def __init__(self, intake: Intake, masker: StreamMasker, contents: Contents) -> None:
+        self._intake, self._masker, self._contents = intake, masker, contents
         self._masked_names = Intake()  # Masking can make two names equal.
 
     def text(self, documents: Iterable[Document]) -> Iterator[bytes]:
@@ -53,7 +53,7 @@ class _Files:
                 continue
             self._contents.masked_secrets += count
             self._contents.dumps[len(self._contents.names)] = (document.format, document.size)
-            yield from self._file(document.name, [text])
+            yield from self._file(document.name, [self._masker.without_known_values(text)])
 
     def _file(self, name: str, chunks: Iterable[bytes]) -> Iterator[bytes]:
         contents, size, lines, terminated = self._contents, 0, 0, True

@@ -1,0 +1,43 @@
+"""Writes packs in which no secret is left. A value may stand anywhere before the line that shows it to be one."""
+
+import os
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO
+
+from app.storage.logs.layout import Contents
+from app.storage.logs.pack import Pack
+from app.storage.logs.writer import write_pack
+from parsers.sources import Document, Intake
+
+
+def write_masked(
+    documents: Iterable[Document], intake: Intake, file: IO[bytes], secrets: set[bytes], scratch: Path | None = None
+) -> Contents:
+    """`file` is empty, and can be read too. `secrets` gains the values that were found."""
+    known = len(secrets)
+    contents = write_pack(documents, intake, file, secrets)
+    if len(secrets) == known:
+        return contents
+    with TemporaryFile(dir=scratch) as second:
+        contents = write_again(pack_in(file), second, secrets)
+        file.seek(0)
+        file.truncate()
+        second.seek(0)
+        shutil.copyfileobj(second, file)
+    return contents
+
+
+def write_again(pack: Pack, file: IO[bytes], secrets: set[bytes]) -> Contents:
+    """With today's rules."""
+    was = pack.contents
+    intake = Intake(bytes_read=was.bytes_read, files_seen=was.files_seen, problems=list(was.problems))
+    return write_pack(pack.documents(was.names, Intake()), intake, file, secrets, was.masked_secrets)
+
+
+def pack_in(file: IO[bytes]) -> Pack:
+    """Of a file that has just been written."""
+    file.flush()
+    return Pack(lambda start, end: os.pread(file.fileno(), end - start, start), file.tell())
