@@ -5,7 +5,9 @@ After adding a migration: python -m tests.service.keep_format NUMBER. Folders th
 
 import json
 import shutil
+import sqlite3
 import sys
+from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -36,6 +38,9 @@ def keep(folder):
         server.settings["workers"] = 0
         kept["pending"] = server.start().upload(out_of_memory(), wait=0).json()["id"]
         server.stop()
+        with closing(sqlite3.connect(server.data_dir / "ranklane.db")) as database, database:
+            # The pending upload has to outlast its one day.
+            database.execute("update uploads set unmasked_until = '9000-01-01 00:00:00.000000' where not is_packed")
         shutil.copytree(server.data_dir, folder / "data", ignore=shutil.ignore_patterns("*.lock", "*.spare"))
     (folder / "answers.json").write_text(json.dumps(kept, separators=(",", ":")) + "\n")
 
