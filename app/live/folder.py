@@ -50,7 +50,8 @@ class NodeFolder:
 
     def create(self) -> None:
         """Nothing in it is masked. A root that was there already is the user's own, and keeps its mode."""
-        self.root.mkdir(_PRIVATE, parents=True, exist_ok=True)
+        with suppress(FileExistsError):
+            self.root.mkdir(_PRIVATE, parents=True)
         for folder in (self.path, self.state):
             folder.mkdir(_PRIVATE, exist_ok=True)
             with suppress(OSError):  # Some mounted stores have no modes.

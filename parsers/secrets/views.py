@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import accumulate
 
 from parsers.escapes import ESCAPES
-from parsers.secrets.spans import Span
+from parsers.secrets.spans import MASK, Span
 
 _UNSEEN = rf"{ESCAPES}|#033\[[\d;]{{0,20}}m".encode()  # syslog spells the escape out.
 _COLOURS = re.compile(_UNSEEN)
@@ -47,7 +47,8 @@ def without_colours(data: bytes) -> View | None:
 def unwrapped(data: bytes) -> View | None:
     """It joins whatever may have been broken. A wrong guess costs no more than one word masked."""
     rows = data.replace(b"\r\n", b"\n").split(b"\n")
-    width = max((len(row) for row in rows if row.isascii() and b"\r" not in row), default=0)
+    # An earlier pass may have made a row longer.
+    width = max((len(row) for row in rows if row.isascii() and b"\r" not in row and MASK not in row), default=0)
     if width not in _WIDTHS:
         return None
     # Any log has one longest line.

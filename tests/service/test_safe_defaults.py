@@ -38,10 +38,6 @@ def can_be_another_user():
     return os.geteuid() == 0 or (shutil.which("sudo") and subprocess.run(["sudo", "-n", "true"], check=False).returncode == 0)  # fmt: skip
 
 
-def printed_token(server):
-    return (server.folder / "stdout").read_text().split()[-1]
-
-
 def stored_bytes(server):
     for file in filter(lambda path: path.is_file(), server.data_dir.rglob("*")):
         data = file.read_bytes()
@@ -57,7 +53,7 @@ def change(server, statement):
 @pytest.mark.skipif(not can_be_another_user(), reason="needs root or sudo, to be a second user")
 def test_another_user_can_follow_a_link_and_needs_the_printed_token_for_more(server):
     link, api = server.upload(out_of_memory()).json()["url"], server.url + DIAGNOSES
-    token = ["-H", f"Authorization: Bearer {printed_token(server)}"]
+    token = ["-H", f"Authorization: Bearer {server.printed_token}"]
     sending = ["--data-binary", "step 1", "-H", "Content-Type: text/plain", api]
     assert [as_another_user(*asked) for asked in ([link], [api], [f"{server.url}/history"], sending)] == [200, 401, 401, 401]  # fmt: skip
     assert (as_another_user(*token, api), as_another_user(*token, *sending)) == (200, 201)
@@ -71,7 +67,7 @@ def test_a_forwarded_request_is_never_the_owners(server, header):
 
 def test_signing_out_ends_that_session_alone_and_no_page_is_stored(server):
     def signed_in():
-        cookie = server.http.post("/sign-in", data={"token": printed_token(server)}).cookies["ranklane_session"]
+        cookie = server.http.post("/sign-in", data={"token": server.printed_token}).cookies["ranklane_session"]
         server.http.cookies.clear()
         return {"Cookie": f"ranklane_session={cookie}", "Via": "1.1 proxy"}
 
@@ -142,7 +138,7 @@ def test_analysing_again_masks_with_todays_rules(tmp_path):
         listed = [server.settled(each["id"]) for each in server.http.get(DIAGNOSES).json()["diagnoses"]]
         assert "" in rules()
         for answer in listed:
-            again = server.http.post(address(answer, "/reanalyse"), headers=bearer(printed_token(server))).json()
+            again = server.http.post(address(answer, "/reanalyse"), headers=bearer(server.printed_token)).json()
             assert verdict(again) == verdict(answer)
     assert "" not in rules()
 

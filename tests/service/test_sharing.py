@@ -141,6 +141,8 @@ def test_links_behind_a_proxy_with_a_prefix(tmp_path):
     base = "https://tools.example/ranklane"
     proxied = {"Host": "tools.example", "Origin": "https://tools.example"}
     with Server(tmp_path, base_url=f"{base}/") as server:
+        assert refusal(server.http.get(DIAGNOSES, headers=proxied)) == (401, "token-needed")
+        proxied |= bearer(server.printed_token)
         for prefix in ("", "/ranklane"):
             response = server.http.post(prefix + DIAGNOSES, content=out_of_memory(), headers=proxied)
             answer = response.json()

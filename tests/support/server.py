@@ -128,6 +128,10 @@ class Server(Process):
         line = (self.folder / "stdout").read_text()
         return line.endswith("\n") and line
 
+    @property
+    def printed_token(self):
+        return (self.folder / "stdout").read_text().split()[-1]
+
     def upload(self, files, *, headers=None, **params):
         """`files` is a folder, a log's bytes, or a dict of names and contents."""
         files = (
