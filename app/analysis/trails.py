@@ -174,14 +174,9 @@ class Trails:
     def _training(self) -> set[object]:
         return {phase.loop for phase in self._run.work.trainings}
 
-    @cached_property
-    def _served(self) -> list[Line]:
-        """An engine's last sign of work."""
-        return [mark.line for mark in self._run.facts.tagged("all-clear")[-1:]]
-
     def _is_since_the_halt(self, process: Process | None, line: Line) -> bool:
         own = distinct(process.rounds)[-1:] if process and process.rounds and self._run.worker_of(line) else []
-        return not any(before(line, served) for served in self._served) and all(
+        return not any(before(line, served) for served in self._run.last_all_clear) and all(
             before(last, line)
             or (last.file != line.file and not is_dated(last, line) and bool(line.time and last.time))
             for last in own or self._run.work.advances

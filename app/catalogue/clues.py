@@ -56,7 +56,7 @@ class Case:
         for process in (*run.workers[:_VOICES], *run.others[:_VOICES]):
             said = (line for line in process.lines[: -_LINES_BACK - 1 : -1] if line.template and not line.is_indented)
             lasts += islice((line for line in said if not teardown.follows_the_stop(line)), 1)
-        progress = [mark.line for mark in run.facts.tagged("all-clear")[-1:]] + run.work.advances
+        progress = run.last_all_clear + run.work.advances
         is_current = (line for line in lasts if not any(before(line, later) for later in progress))
         return [
             line

@@ -61,7 +61,7 @@ class LaneEnds:
         if self._analysis.verdict.node.kind != "stall" or run.ending.quiet:
             return "silent", "no further output"
         is_at_work = run.work.halt is not None and not before(run.work.halt, worker.lines[0])
-        is_at_work |= bool(run.facts.tagged("all-clear"))
+        is_at_work |= bool(run.last_all_clear)
         return ("running", "running when the log ends") if is_at_work else ("starting", "starting when the log ends")
 
     def _absence(self, worker: Process) -> str:

@@ -88,6 +88,11 @@ class Run:
         is_soon = not (earlier and own) or own[0] - earlier[1] < _LONGEST_WAIT_TO_RESTART
         return is_soon and self.previous.world.size in (None, self.world.size)
 
+    @cached_property
+    def last_all_clear(self) -> list[Line]:
+        """An engine's last sign of work, if it gave one."""
+        return [mark.line for mark in self.facts.tagged("all-clear")[-1:]]
+
     def process_of(self, fact: Fact) -> Process:
         """Whom it is about."""
         return self.processes.subjects[fact]

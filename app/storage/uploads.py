@@ -1,12 +1,13 @@
 """Records an upload in a new diagnosis or in one that it joins, and takes it back if it is never acknowledged."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial
 from typing import IO
 
-from sqlalchemy import exists, select
+from sqlalchemy import ColumnElement, exists, select
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
@@ -208,36 +209,41 @@ def replace_logs(store: Store, upload: UploadRow, pack: IO[bytes], error: Failur
 
 
 def remove_unmasked(store: Store) -> None:
-    overdue = select(UploadRow).where(UploadRow.unmasked_until <= now())
-    with store.database.read() as session:
-        numbers = set(session.scalars(overdue.with_only_columns(UploadRow.diagnosis)))
-    for number in numbers:
-        with store.database.write() as session:
-            if not (row := locked(session, number)):
-                continue
-            for upload in session.scalars(overdue.where(UploadRow.diagnosis == number)).all():
-                discard(session, upload.blob)
-                session.delete(upload)
-                row.parts_received -= 1
-                row.due_at, row.progress, row.error = None, None, _NEVER_MASKED.model_dump()
+    _for_each_diagnosis(store, UploadRow.unmasked_until <= now(), _give_up_masking)
 
 
 def withdraw_unanswered(store: Store, enqueue: Enqueue, until: datetime) -> None:
-    overdue = select(UploadRow).where(UploadRow.answer_by <= until)
+    _for_each_diagnosis(store, UploadRow.answer_by <= until, partial(_withdraw, enqueue=enqueue))
+
+
+def _for_each_diagnosis(
+    store: Store, is_overdue: ColumnElement[bool], act: Callable[[Session, DiagnosisRow, list[UploadRow]], None]
+) -> None:
+    overdue = select(UploadRow).where(is_overdue)
     with store.database.read() as session:
         numbers = set(session.scalars(overdue.with_only_columns(UploadRow.diagnosis)))
     for number in numbers:
         with store.database.write() as session:
             if row := locked(session, number):
-                _withdraw(session, row, list(session.scalars(overdue.where(UploadRow.diagnosis == number))), enqueue)
+                act(session, row, list(session.scalars(overdue.where(UploadRow.diagnosis == number))))
+
+
+def _take_out(session: Session, row: DiagnosisRow, uploads: list[UploadRow]) -> None:
+    for upload in uploads:
+        discard(session, upload.blob)
+        session.delete(upload)
+    row.parts_received -= len(uploads)
+
+
+def _give_up_masking(session: Session, row: DiagnosisRow, uploads: list[UploadRow]) -> None:
+    if uploads:
+        _take_out(session, row, uploads)
+        row.due_at, row.progress, row.error = None, None, _NEVER_MASKED.model_dump()
 
 
 def _withdraw(session: Session, row: DiagnosisRow, uploads: list[UploadRow], enqueue: Enqueue) -> None:
     if len(uploads) == row.parts_received:
         drop(session, [row.number])
     elif uploads:
-        for upload in uploads:
-            discard(session, upload.blob)
-            session.delete(upload)
-        row.parts_received -= len(uploads)
+        _take_out(session, row, uploads)
         request_analysis(session, row, enqueue)

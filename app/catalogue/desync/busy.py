@@ -61,6 +61,7 @@ def longer_timeout(case: Case) -> list[Advice]:
     return [workaround(text, setting.format(hours=hours, minutes=60 * hours, seconds=3600 * hours))]
 
 
+_SYNC_LATER = fix("Run wandb offline, and send the run afterwards with `wandb sync`.", _OFFLINE)
 WAITS = [
     Sign(
         shows="wandb asks for a login",
@@ -75,7 +76,7 @@ WAITS = [
         line=r"Network error.{0,80}entering retry loop|Waiting for (?:W&B process|wandb\.init)",
         phase="logging",
         why="{Who} {was} waiting for wandb to reach its server{after}",
-        fix=fix("Run wandb offline, and send the run afterwards with `wandb sync`.", _OFFLINE),
+        fix=_SYNC_LATER,
         action="fix-config",
     ),
     Sign(
@@ -83,7 +84,7 @@ WAITS = [
         frame=r"\bwandb/",
         phase="logging",
         why="{Who} {was} waiting for wandb{at}",
-        fix=fix("Run wandb offline, and send the run afterwards with `wandb sync`.", _OFFLINE),
+        fix=_SYNC_LATER,
         action="fix-config",
     ),
     Sign(

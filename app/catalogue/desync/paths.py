@@ -10,7 +10,6 @@ from app.catalogue.stalls import cite_waits
 from parsers.frames import BACKWARD
 
 _SHARDED = ("ZeRO-3", "FSDP")
-_GATHERS_PARAMETERS = r"fetch_sub_module|_pre_forward_unshard|[:._]unshard$|wait_for_unshard"
 _SKIPPED = r"(?i:skip|dropp(?:ed|ing)|discard)"
 _NOT_THE_SCALER = r"^(?!.*(?i:overflow|loss.?scal|grad.?scaler))"
 _AGREE = "flag = torch.tensor([int({0})], device=device); dist.all_reduce(flag, op=dist.ReduceOp.MAX)"
