@@ -21,14 +21,14 @@ class RegexAnchor(str):
     """An anchor that is a regular expression, for what no literal can find."""
 
 
-_MOST_IN_RANGES = 1024
+MOST_IN_RANGES = 1024
 
 
 def numbers(text: str) -> tuple[int, ...]:
     """`0, 2-4` as (0, 2, 3, 4). A few bytes could name every rank, so ranges are cut short."""
     found: list[int] = []
     for first, last in re.findall(r"(\d{1,7})(?:-(\d{1,7}))?", text):
-        found += range(int(first), min(int(last or first), LARGEST_RANK) + 1)[: max(_MOST_IN_RANGES - len(found), 1)]
+        found += range(int(first), min(int(last or first), LARGEST_RANK) + 1)[: max(MOST_IN_RANGES - len(found), 1)]
     return tuple(found)
 
 

@@ -7,6 +7,7 @@ from typing import IO
 import zstandard
 
 from app.client.messages import Details
+from app.storage.logs.withheld import NAME, Withheld
 from parsers.secrets import mask_text
 from parsers.sources.intake import printable
 from parsers.sources.stream import CHUNK_BYTES
@@ -35,7 +36,10 @@ class Body:
         self._file.write(packer.flush() + b"\r\n")
         self.files += 1
 
-    def finish(self) -> None:
+    def finish(self, withheld: Withheld) -> None:
+        if withheld != Withheld():
+            self._begin_part(f'name="files"; filename="{NAME}"')
+            self._file.write(withheld.model_dump_json().encode() + b"\r\n")
         self._file.write(f"--{self._boundary}--\r\n".encode())
         self._file.flush()
         self.size = self._file.tell()

@@ -17,8 +17,9 @@ from app.client.messages import Answer, Details, UploadError
 from app.client.server import Server
 from app.settings import AnalysisSettings
 from app.storage.logs import pack_in, write_masked
+from app.storage.logs.withheld import Withheld
 from app.wording import counted
-from parsers.secrets import mask_text
+from parsers.secrets import Secrets, mask_text
 from parsers.sources import Input, InputError, Intake, Log, inputs_from_paths, read_documents
 
 _LONGEST_HOLD = 2  # Seconds for which the server is asked to hold one request, so that progress keeps moving.
@@ -49,7 +50,7 @@ def _fill(body: Body, paths: Sequence[str | Path], details: Details, shown: Disp
     shown.begin("compressing", sum(source.size or 0 for source in inputs) or None)
     body.add_details(details)
     with tempfile.TemporaryFile() as file:
-        contents = write_masked(read_documents(_announced(inputs, shown), intake), intake, file, set())
+        contents = write_masked(read_documents(_announced(inputs, shown), intake), intake, file, Secrets())
         for document in pack_in(file).documents(contents.names, Intake()):
             chunks = document.chunks if isinstance(document, Log) else [json.dumps(document.data).encode()]
             body.add_file(document.name, chunks)
@@ -59,7 +60,7 @@ def _fill(body: Body, paths: Sequence[str | Path], details: Details, shown: Disp
         if not details.run:
             raise intake.nothing_usable()
         body.add_file(mask_text(inputs[0].name)[0], [])  # The run learns that this part has come.
-    body.finish()
+    body.finish(Withheld.of(contents))
 
 
 def _announced(inputs: Sequence[Input], shown: Display) -> Iterator[Input]:

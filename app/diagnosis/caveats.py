@@ -9,6 +9,9 @@ from app.catalogue.phrases import ranks_of
 from app.job import Job
 from app.job.run import Run
 from app.wording import counted, duration, listed, name_ranks
+from parsers.facts import Exit, Membership
+from parsers.lines import LARGEST_RANK
+from parsers.pattern import MOST_IN_RANGES
 from parsers.sources import Intake
 
 _OWN_FAILURES = ("outside", "failed")
@@ -37,6 +40,7 @@ def caveats(analysis: Analysis, job: Job, intake: Intake) -> Iterator[str]:
             f"{listed(thinned)} had too many distinct error lines to read all. "
             "Each process's first and last of each kind were read, and some in between."
         )
+    yield from _ranks_left_out(run)
     if truncated := sum(problem.kind == "truncated" for problem in intake.problems):
         were = "was" if truncated == 1 else "were"
         yield f"{counted(truncated, 'file')} {were} truncated, so the end of the story may be missing."
@@ -46,6 +50,15 @@ def caveats(analysis: Analysis, job: Job, intake: Intake) -> Iterator[str]:
     if (is_a_hang or verdict.node.proof == Proof.UNSEEN) and (ranks := ranks_of(unheard)):
         has_strays = any(process.kind == "shared" for process in run.others)
         yield f"The upload has nothing {'that is known to be ' * has_strays}from {name_ranks(ranks)}."
+
+
+def _ranks_left_out(run: Run) -> Iterator[str]:
+    if (claimed := max((fact.group_size or 0 for fact in run.facts(Membership)), default=0)) > LARGEST_RANK:
+        yield f"The logs speak of {claimed:,} ranks. The limit is {LARGEST_RANK:,}, so that size was not used."
+    elif run.world.size and (silent := run.world.size - len(run.workers)) > MOST_IN_RANGES:
+        yield f"{silent:,} of the {run.world.size:,} ranks printed nothing, and are too many to list."
+    if any(len(exit.tasks) >= MOST_IN_RANGES for exit in run.facts(Exit)):
+        yield f"Of a long range of tasks, only the first {MOST_IN_RANGES:,} are named here."
 
 
 def _which_run(run: Run, job: Job) -> str:

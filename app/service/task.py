@@ -7,6 +7,7 @@ import io
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Literal
 
 from app.diagnosis import Context, diagnose
@@ -19,12 +20,14 @@ from app.storage.blobs import scratch_file
 from app.storage.errors import OUTAGES, MissingBlob, is_disk_full
 from app.storage.jobs import Job
 from app.storage.logs import DamagedPack, StoredLogs, write_again, write_masked, write_pack
+from app.storage.logs.withheld import set_apart
 from app.storage.records import OVER_LIMIT, UNUSABLE, Failure, Progress
 from app.storage.store import Store
 from app.storage.tables import UploadRow
 from app.wording import listed
-from parsers.secrets import mask_text, rules_version
+from parsers.secrets import Secrets, mask_text, rules_version
 from parsers.sources import InputError, Intake, LimitExceeded, Log, read_documents
+from parsers.sources.intake import printable
 
 Outcome = Literal["done", "failed", "superseded", "postponed"]
 
@@ -59,8 +62,8 @@ class _Try:
     def __init__(self, settings: ServerSettings, store: Store, job: Job, begun: jobs.Begun) -> None:
         self._settings, self._store, self._job, self._begun = settings, store, job, begun
         self._progress: Callable[[], Progress] = Progress
-        self._secrets: set[bytes] = set()
-        self._known_to: dict[int, int] = {}  # How many of them each upload was masked with.
+        self._secrets = Secrets()
+        self._known_to: dict[int, int] = {}  # How many of their values each upload was masked with.
 
     def run(self) -> Failure | None:
         if self._begun.tries > MOST_TRIES:
@@ -103,6 +106,7 @@ class _Try:
                 else:
                     contents = open_pack(self._store, row.blob, row.size).contents
                     used.bytes_read, used.files_seen = contents.bytes_read, contents.files_seen
+                    self._secrets.digests |= contents.digests
             except MissingBlob:
                 if any(current.blob == row.blob for current in self._uploads()):
                     raise  # Else it was deleted meanwhile, or packed by another worker.
@@ -110,37 +114,37 @@ class _Try:
     def _pack(self, row: UploadRow, reader: SpoolReader, used: Intake) -> Intake:
         """An upload that cannot be used leaves an empty pack that says why, for the report to list."""
         with self._store.blobs.open(row.blob) as spool, scratch_file(self._store.scratch) as pack:
-            inputs, intake, failure = reader.inputs(spool), _counting_on(used), None
+            (inputs, withheld), intake, failure = set_apart(reader.inputs(spool)), _counting_on(used), None
+            intake.problems += (replace(problem, name=printable(problem.name)) for problem in withheld.problems)
+            self._secrets.digests |= withheld.digests
             try:
-                documents = read_documents(inputs, intake)
-                if not write_masked(documents, intake, pack, self._secrets, self._store.scratch).names:
+                documents, masked = read_documents(inputs, intake), withheld.masked_secrets
+                if not write_masked(documents, intake, pack, self._secrets, masked, self._store.scratch).names:
                     failure = _refused(intake.nothing_usable())
             except LimitExceeded as error:
                 intake, failure = _counting_on(used), _refused(error)
                 intake.skip(listed([source.name for source in inputs], most=1), failure.message)
                 pack.seek(0)
                 pack.truncate()
-                write_pack([], intake, pack)
+                write_pack([], intake, pack, self._secrets)
             uploads.replace_logs(self._store, row, pack, failure)
-        self._known_to[row.number] = len(self._secrets)
+        self._known_to[row.number] = len(self._secrets.values)
         return intake
 
     def _mask_again(self) -> None:
         """Stored logs that older rules masked, or that may hold a value which another upload shows to be secret."""
         while due := [row for row in self._uploads() if row.is_packed and self._is_due_for_masking(row)]:
             for row in due:
-                self._known_to[row.number] = len(self._secrets)
+                self._known_to[row.number] = len(self._secrets.values)
                 with scratch_file(self._store.scratch) as file:
                     write_again(open_pack(self._store, row.blob, row.size), file, self._secrets)
                     uploads.replace_logs(self._store, row, file, Failure(**row.error) if row.error else None)
 
     def _is_due_for_masking(self, row: UploadRow) -> bool:
-        if (
-            row.number not in self._known_to
-            and open_pack(self._store, row.blob, row.size).contents.rules != rules_version()
-        ):
+        contents, secrets = open_pack(self._store, row.blob, row.size).contents, self._secrets
+        if row.number not in self._known_to and contents.rules != rules_version():
             return True
-        return self._known_to.get(row.number, 0) < len(self._secrets)
+        return self._known_to.get(row.number, 0) < len(secrets.values) or not secrets.digests <= contents.digests
 
     def _diagnose(self) -> Failure | None:
         rows, intake = self._uploads(), Intake(self._settings.limits)

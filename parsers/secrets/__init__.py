@@ -16,10 +16,20 @@ from typing import Any
 import hyperscan
 
 from parsers.secrets import assignments, neighbours, private_keys, shapes, views
-from parsers.secrets.known import MOST_VALUES, KnownValues, is_distinctive
+from parsers.secrets.known import DIGEST, MOST_DIGESTS, KnownValues, Secrets
 from parsers.secrets.spans import MASK, REACH, Span
 
-__all__ = ["MASK", "StreamMasker", "mask_data", "mask_lines", "mask_text", "rules_version"]
+__all__ = [
+    "DIGEST",
+    "MASK",
+    "MOST_DIGESTS",
+    "Secrets",
+    "StreamMasker",
+    "mask_data",
+    "mask_lines",
+    "mask_text",
+    "rules_version",
+]
 
 _FINDERS = [private_keys.FINDER, *shapes.FINDERS, *assignments.FINDERS, *neighbours.FINDERS]
 _WINDOW_BYTES = 32 * REACH
@@ -37,10 +47,10 @@ def rules_version() -> str:
 def mask_lines(data: bytes) -> tuple[bytes, int]:
     """The masked lines, and how many secrets they held."""
     # A few lines are an excerpt, which may be from the middle of a key.
-    is_short, values = len(data) < _WINDOW_BYTES, set[bytes]()
-    spans = _spans(data, is_short, values)
+    is_short, secrets = len(data) < _WINDOW_BYTES, Secrets()
+    spans, values = _spans(data, is_short, secrets), secrets.values
     if any(data.count(value) > 1 for value in islice(values, _VALUES_COUNTED)) or len(values) > _VALUES_COUNTED:
-        spans = _spans(data, is_short, values, KnownValues(values))
+        spans = _spans(data, is_short, secrets, KnownValues(secrets))
     return _covered(data, spans, 0, len(data)), sum(span.secrets for span in spans)
 
 
@@ -62,12 +72,12 @@ def mask_data(data: Any) -> tuple[Any, int]:
 class StreamMasker:
     """Masks texts that come in chunks which end anywhere, in bounded memory. `count` adds up over all of them."""
 
-    def __init__(self, values: set[bytes] | None = None) -> None:
-        """Those already in `values` are masked wherever they stand, and those that are found are added."""
+    def __init__(self, secrets: Secrets | None = None) -> None:
+        """Those already in `secrets` are masked wherever they stand, and those that are found are added."""
         self.count = 0
         self._in_a_key = False
-        self._values = set() if values is None else values
-        self._known = KnownValues(self._values)
+        self.secrets = secrets or Secrets()
+        self._known = KnownValues(self.secrets)
 
     def masked(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
         pieces: list[bytes] = []
@@ -92,7 +102,7 @@ class StreamMasker:
 
     def _part(self, window: bytes, start: int, stop: int) -> tuple[bytes, int]:
         """What lies outside `start` and `stop` is only context, but a secret that begins inside is taken whole."""
-        found = _spans(window, self._in_a_key, self._values, self._known)
+        found = _spans(window, self._in_a_key, self.secrets, self._known)
         spans = [span for span in found if span.end > start and span.start < stop]
         if spans and spans[0].start < start:
             spans[0] = Span(start, spans[0].end, 0)
@@ -118,18 +128,19 @@ def _places(data: bytes) -> list[tuple[int, int]]:
     return places
 
 
-def _spans(data: bytes, in_a_key: bool, values: set[bytes], known: KnownValues | None = None) -> list[Span]:
-    """In order, and apart from each other. What they hide is added to `values`."""
+def _spans(data: bytes, in_a_key: bool, secrets: Secrets, known: KnownValues | None = None) -> list[Span]:
+    """In order, and apart from each other. What they hide is added to `secrets`."""
     if plain := views.without_colours(data):
-        return _joined(plain.in_the_data(_spans_of_plain_text(plain.text, in_a_key, values, known)))
-    return _spans_of_plain_text(data, in_a_key, values, known)
+        return _joined(plain.in_the_data(_spans_of_plain_text(plain.text, in_a_key, secrets, known)))
+    return _spans_of_plain_text(data, in_a_key, secrets, known)
 
 
-def _spans_of_plain_text(data: bytes, in_a_key: bool, values: set[bytes], known: KnownValues | None) -> list[Span]:
+def _spans_of_plain_text(data: bytes, in_a_key: bool, secrets: Secrets, known: KnownValues | None) -> list[Span]:
     def found_in(text: bytes) -> list[Span]:
         spans = _found(text, in_a_key)
-        hidden = (text[span.start : span.end] for span in spans if span.secrets and len(values) < MOST_VALUES)
-        values.update(filter(is_distinctive, hidden))
+        for span in spans:
+            if span.secrets:
+                secrets.add(text[span.start : span.end])
         return spans + (known.spans(text) if known else [])
 
     spans = found_in(data)

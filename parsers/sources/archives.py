@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import IO, cast
 
-from parsers.sources.compression import decompressed
+from parsers.sources.compression import decompressed, needs_a_long_window
 from parsers.sources.intake import Intake
 from parsers.sources.stream import CHUNK_BYTES, DAMAGE, Stream
 
@@ -27,6 +27,10 @@ _LITTER = re.compile(r"(?:^|/)(?:__MACOSX/|\.ranklane/|\._|\.DS_Store$)")
 
 def plain_files(name: str, stream: Stream, intake: Intake, depth: int = 0) -> Iterator[Member]:
     """Every file in the stream, or the stream itself. Each must be read before the next is asked for."""
+    if needs_a_long_window(stream):
+        intake.count_file()
+        intake.skip(name, "its Zstandard window is over the limit of 128 MiB; compress it without --long")
+        return
     layers = [stream]
     while (inner := decompressed(layers[-1])) is not None:
         intake.check_depth(name, len(layers))

@@ -30,6 +30,14 @@ def decompressed(stream: Stream) -> Stream | None:
     return None
 
 
+def needs_a_long_window(stream: Stream) -> bool:
+    """As `zstd --long=31` writes. Zstandard itself refuses such a frame, since it can take 2 GiB to unpack."""
+    try:
+        return zstandard.get_frame_parameters(stream.peek(18)).window_size > 2**27
+    except zstandard.ZstdError:
+        return False
+
+
 def _zstd_chunks(stream: Stream) -> Iterator[bytes]:
     decompressor, data = zstandard.ZstdDecompressor(), b""
     while data := data or stream.read(_ZSTD_FEED_BYTES):

@@ -1,6 +1,7 @@
 """Tells text from binary, and turns text into UTF-8 with its line numbers unchanged."""
 
 import re
+from codecs import BOM_UTF16_LE
 from collections.abc import Iterable, Iterator
 
 from webencodings import iter_decode
@@ -25,6 +26,11 @@ def binary_kind(head: bytes) -> str | None:
     text = b"".join(as_utf8([head])).decode()
     odd = len(_NOT_TEXT.findall(text[:4096])) / max(len(text[:4096]), 1)
     return "binary data" if odd > 0.1 and not _A_LINE_OF_TEXT.search(text) else None
+
+
+def changes_encoding(head: bytes) -> bool:
+    """PowerShell's `>` writes UTF-16, to which another program's `>>` adds bytes."""
+    return head.startswith(BOM_UTF16_LE) and bool(re.search(rb"[ -~]{40}\r?\n[ -~]{10}", head))
 
 
 def _without_a_hole(chunk: bytes) -> bytes:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from parsers.sources.archives import plain_files
-from parsers.sources.decoding import as_utf8, binary_kind
+from parsers.sources.decoding import as_utf8, binary_kind, changes_encoding
 from parsers.sources.envelopes import is_a_containers, without_envelopes
 from parsers.sources.exports import export_in, logs_of
 from parsers.sources.inputs import Input
@@ -72,6 +72,8 @@ def _documents(name: str, stream: Stream, intake: Intake, loader: DumpLoader) ->
         return
     if kind := binary_kind(head):
         raise Unusable(f"it is {kind}, not a log")
+    if changes_encoding(head):
+        intake.truncated(name, "it starts as UTF-16 and goes on in another encoding, and that part cannot be read")
     text = Stream(as_utf8(_counted(stream, intake)))
     head = text.peek(HEAD_BYTES)
     if len(head) < HEAD_BYTES and not head.strip():

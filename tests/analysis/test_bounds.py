@@ -91,3 +91,37 @@ def test_a_hosts_name_is_quoted_in_a_command():
     log = next(iter(sample_files("node-failure").values())).decode().replace("failure on ip-172-31-8-16", f"failure on {name}")  # fmt: skip
     command = report_of({"slurm-1.out": log}).findings[0].advice[0].command
     assert command == f"sbatch --exclude={shlex.quote(name)} …"
+
+
+def test_a_list_of_lost_hosts_is_each_of_them():
+    report = report_of({"slurm-1.out": "step 1\nsrun: error: Node failure on gpu[08-10],cpu7\n"})
+    assert report.verdict.culprit_hosts == ["cpu7", "gpu08", "gpu09", "gpu10"]
+
+
+@pytest.mark.parametrize(
+    ("log", "limit"),
+    [
+        (lines("world_size=300000", timeouts(range(4))), "The limit is 262,144"),
+        (lines("world_size=262144", timeouts(range(4))), "262,140 of the 262,144 ranks"),
+        (lines("srun: error: n1: tasks 0-4095: Killed"), "the first 1,024"),
+    ],
+)
+def test_ranks_that_are_left_out_get_a_caveat(log, limit):
+    assert any(limit in caveat for caveat in report_of({"job.log": log}).verdict.caveats)
+
+
+def test_what_cannot_be_unpacked_or_decoded_is_given_its_reason():
+    parameters = zstandard.ZstdCompressionParameters(window_log=31)
+    packer = zstandard.ZstdCompressor(compression_params=parameters).compressobj()
+    log = lines(timeouts(range(4))).encode()
+    files = {"long.zst": packer.compress(log) + packer.flush(), "mixed.log": "start\n".encode("utf-16") + log}
+    reasons = [problem.reason for problem in report_of(files).file_problems]
+    assert ("without --long" in reasons[0], "UTF-16" in reasons[1]) == (True, True)
+
+
+def test_a_full_temporary_folder_is_told_in_one_line(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("job.log", b"step\n" * 4_000_000)
+    command = ["prlimit", "--fsize=1000000", Path(sys.executable).with_name("ranklane"), "analyze", tmp_path / "a.zip"]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (result.returncode, result.stderr.count("\n"), "too large" in result.stderr) == (2, 1, True)

@@ -110,11 +110,11 @@ def test_a_folder_is_read_as_analyze_reads_it_and_sent_small(server, proxy, tmp_
     sent = json.loads(upload(proxy.url, tmp_path, "--format=json").stdout)["report"]
     local = json.loads(run_ranklane("analyze", tmp_path, "--format=json").stdout)
     assert sent["files"] == local["files"]
-    assert [len(sent["files"]), len(sent["file_problems"])] == [2, 1]  # The archive holds a copy.
+    assert [len(sent["files"]), len(sent["file_problems"])] == [2, 3]  # The archive holds a copy.
     assert len(proxy.requests[0][1]) < 100 * 1024
 
 
-def test_secrets_are_masked_before_they_are_sent_and_settings_stay_behind(proxy, tmp_path):
+def test_secrets_are_masked_before_they_are_sent_and_settings_stay_behind(server, proxy, tmp_path):
     key = "9f3c1ab7de" * 4
     (tmp_path / "job.log").write_text(f"+ '[' -z {key} ']'\nWANDB_API_KEY={key}\n{LOG.read_text()}")
     (tmp_path / ".env").write_text("DATABASE=private\n")
@@ -123,6 +123,7 @@ def test_secrets_are_masked_before_they_are_sent_and_settings_stay_behind(proxy,
     sent = zstandard.ZstdDecompressor().decompressobj().decompress(packed)
     assert (sent.count(b"[masked]"), key.encode() in sent) == (2, False)
     assert "leaving out .env" in result.stderr
+    assert [problem["name"] for problem in linked(server, result.stdout)["report"]["file_problems"]] == [".env"]
 
 
 def test_stdin_is_sent_and_a_missing_path_is_only_noted(server):

@@ -1,6 +1,7 @@
 """A server with no settings, on a machine that others use too."""
 
 import io
+import json
 import os
 import random
 import shutil
@@ -120,12 +121,19 @@ def test_planted_secrets_reach_neither_the_data_folder_nor_any_output(server, tm
     assert NEEDED.encode() in shown[1]
 
 
-def test_a_later_upload_that_names_a_value_has_it_masked_in_an_earlier_one(server):
-    key = "7e1d4ab9cf" * 4
-    first = server.upload({"a.log": f"starting with {key}\n".encode()}).json()
-    more = {"files": ("b.log", f"WANDB_API_KEY={key}\n".encode())}
-    server.http.post(address(first, "/files"), files=more, headers=bearer(first["delete_token"]))
-    assert key not in server.http.get(address(first, "/lines")).text
+@pytest.mark.parametrize("order", [1, -1], ids=["named later", "named earlier"])
+@pytest.mark.parametrize("by_the_client", [False, True])
+def test_a_value_that_one_upload_names_is_masked_in_the_others(server, tmp_path, order, by_the_client):
+    key, run = "7e1d4ab9c-" * 4, f"{order}{by_the_client}"
+    for number, log in enumerate([f"starting with {key}\n{NEEDED}\n", f"SERVICE_API_KEY={key}\n"][::order]):
+        (file := tmp_path / f"{number}.log").write_text(log)
+        if by_the_client:
+            answer = json.loads(run_ranklane("upload", file, "--server", server.url, "--run", run, "--format=json").stdout)  # fmt: skip
+        else:
+            answer = server.upload({file.name: log.encode()}, run=run).json()
+    shown = server.http.get(address(answer, "/lines")).text
+    assert (key in shown, shown.count("[masked]"), NEEDED in shown) == (False, 2, True)
+    assert server.settled(answer["id"])["report"]["masked_secrets"] == 2
 
 
 def test_analysing_again_masks_with_todays_rules(tmp_path):

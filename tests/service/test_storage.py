@@ -144,6 +144,19 @@ def test_an_outage_does_not_use_up_the_tries(store, settings, monkeypatch):
     assert task.analyse(settings, store, job_of(accepted)) == "done"
 
 
+def test_an_outage_that_lasts_ends_as_failed(store, settings, monkeypatch):
+    def unreachable(_):
+        raise StorageError("no route")
+
+    accepted = accept(store, out_of_memory())
+    monkeypatch.setattr(store.blobs, "open", unreachable)
+    for _ in range(40):
+        assert task.analyse(settings, store, job_of(accepted)) == "postponed"
+        jobs.postpone(store, job_of(accepted), HOUR)
+    assert task.analyse(settings, store, job_of(accepted)) == "failed"
+    assert current(store, accepted).error.code == "unavailable"
+
+
 def test_a_bug_in_the_analysis_fails_that_job_and_keeps_its_logs(store, settings, monkeypatch):
     monkeypatch.setattr(task, "diagnose", lambda *_: 1 / 0)
     accepted = accept(store)

@@ -43,6 +43,7 @@ class Contents(BaseModel):
     problems: list[Problem] = []
     masked_secrets: int = 0
     rules: str = ""  # The version of those that it was masked by.
+    digests: set[str] = set()  # Of the keys that were looked for, wherever they stand.
     bytes_read: int = 0
     files_seen: int = 0
 

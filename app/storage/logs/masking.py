@@ -10,16 +10,22 @@ from typing import IO
 from app.storage.logs.layout import Contents
 from app.storage.logs.pack import Pack
 from app.storage.logs.writer import write_pack
+from parsers.secrets import Secrets
 from parsers.sources import Document, Intake
 
 
 def write_masked(
-    documents: Iterable[Document], intake: Intake, file: IO[bytes], secrets: set[bytes], scratch: Path | None = None
+    documents: Iterable[Document],
+    intake: Intake,
+    file: IO[bytes],
+    secrets: Secrets,
+    masked: int = 0,
+    scratch: Path | None = None,
 ) -> Contents:
     """`file` is empty, and can be read too. `secrets` gains the values that were found."""
-    known = len(secrets)
-    contents = write_pack(documents, intake, file, secrets)
-    if len(secrets) == known:
+    known = len(secrets.values)
+    contents = write_pack(documents, intake, file, secrets, masked)
+    if len(secrets.values) == known:
         return contents
     with TemporaryFile(dir=scratch) as second:
         contents = write_again(pack_in(file), second, secrets)
@@ -30,7 +36,7 @@ def write_masked(
     return contents
 
 
-def write_again(pack: Pack, file: IO[bytes], secrets: set[bytes]) -> Contents:
+def write_again(pack: Pack, file: IO[bytes], secrets: Secrets) -> Contents:
     """With today's rules."""
     was = pack.contents
     intake = Intake(bytes_read=was.bytes_read, files_seen=was.files_seen, problems=list(was.problems))

@@ -2,15 +2,14 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from itertools import chain, islice
 from typing import IO, Any
 
 import zstandard
 
 from app.storage.logs.layout import Contents, Index
-from parsers.secrets import StreamMasker, mask_data, mask_text, rules_version
-from parsers.sources import Document, Dump, Intake
+from parsers.secrets import Secrets, StreamMasker, mask_data, mask_text, rules_version
+from parsers.sources import Document, Dump, Intake, Problem
 from parsers.threads import THREADS, mapped
 
 FRAME_BYTES = 256 * 1024
@@ -19,7 +18,7 @@ _LEVEL = 1
 
 
 def write_pack(
-    documents: Iterable[Document], intake: Intake, file: IO[bytes], secrets: set[bytes] | None = None, masked: int = 0
+    documents: Iterable[Document], intake: Intake, file: IO[bytes], secrets: Secrets | None = None, masked: int = 0
 ) -> Contents:
     """`intake` is the one that `documents` report to. `masked` is how many secrets they have already lost."""
     files = _Files(intake, StreamMasker(secrets), Contents(masked_secrets=masked, rules=rules_version()))
@@ -77,7 +76,11 @@ class _Files:
 
     def finished(self) -> Contents:
         contents, intake = self._contents, self._intake
-        contents.problems = [replace(problem, name=self._masked(problem.name)) for problem in intake.problems]
+        contents.problems = [
+            Problem(self._masked(problem.name), problem.kind, self._masked(problem.reason))
+            for problem in intake.problems
+        ]
+        contents.digests = set(self._masker.secrets.digests)
         contents.masked_secrets += self._masker.count
         contents.bytes_read, contents.files_seen = intake.bytes_read, intake.files_seen
         return contents

@@ -8,8 +8,9 @@ from typing import Any
 
 from parsers.facts import Error, Exit, Fact, Stop
 from parsers.lines import Line
-from parsers.pattern import Pattern, RegexAnchor, signal_number
+from parsers.pattern import Pattern, RegexAnchor, numbers, signal_number
 
+_MOST_LOST_HOSTS = 64
 _out_of_memory = partial(Error, by="scheduler", tag="host-oom", is_external=True)
 _node_lost = partial(
     Error, by="scheduler", tag="node-failure", scope="host", is_external=True, effects=("rank-killed",)
@@ -33,6 +34,21 @@ def _cancel(reason: str = "", host: str | None = None, **fields: Any) -> Stop:
         is_of_step="STEP" in fields["line"].text,
         **fields,
     )
+
+
+def _nodes_lost(host: str | None = None, **fields: Any) -> Iterator[Fact]:
+    yield from (_node_lost(host=each, **fields) for each in (_expanded(host) if host else [None]))
+
+
+def _expanded(hostlist: str) -> list[str]:
+    """`gpu[01-03],cpu7` as its hosts."""
+    hosts: list[str] = []
+    for stem, ranges, rest in re.findall(r"([^,\[]+)(?:\[([\d,-]+)\]([^,]*))?", hostlist):
+        digits = len(re.split("[,-]", ranges)[0])
+        hosts += [f"{stem}{number:0{digits}}{rest}" for number in numbers(ranges)] if ranges else [stem]
+        if len(hosts) > _MOST_LOST_HOSTS:
+            return [hostlist]
+    return hosts
 
 
 def _tasks_exited(
@@ -107,7 +123,7 @@ PATTERNS = [
     ),
     Pattern(partial(Exit, by="scheduler", is_inferred=True), ["DUE TO TASK FAILURE"], r"DUE TO TASK FAILURE", {"*** STEP 7.0 ON n1 CANCELLED AT 2026-07-08T10:10:57 DUE TO TASK FAILURE ***": {"code": None}}),
     Pattern(
-        _node_lost,
+        _nodes_lost,
         ["Node failure on", "DUE TO NODE FAILURE", "has lost communication with a remote daemon"],
         r"Node failure on (?P<host>\S+)|DUE TO NODE FAILURE|has lost communication with a remote daemon",
         {"srun: error: Node failure on node37": {"host": "node37"}},
