@@ -8,7 +8,6 @@ import zstandard
 
 from app.client.messages import Details
 from app.storage.logs.withheld import NAME, Withheld
-from parsers.secrets import mask_text
 from parsers.sources.intake import printable
 from parsers.sources.stream import CHUNK_BYTES
 
@@ -22,10 +21,10 @@ class Body:
         self.files = 0
         self.size = 0
 
-    def add_details(self, details: Details) -> None:
+    def add_details(self, details: Details, masked: Callable[[str], str]) -> None:
         for field, value in details.fields():
             self._begin_part(f'name="{field}"')
-            self._file.write((value if field == "run" else mask_text(value)[0]).encode(errors="replace") + b"\r\n")
+            self._file.write((value if field == "run" else masked(value)).encode(errors="replace") + b"\r\n")
 
     def add_file(self, name: str, chunks: Iterable[bytes]) -> None:
         """Each file is compressed on its own, so that the report names it as `analyze` would."""

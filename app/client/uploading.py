@@ -19,7 +19,7 @@ from app.settings import AnalysisSettings
 from app.storage.logs import pack_in, write_masked
 from app.storage.logs.withheld import Withheld
 from app.wording import counted
-from parsers.secrets import Secrets, mask_text
+from parsers.secrets import Secrets, StreamMasker, mask_text
 from parsers.sources import Input, InputError, Intake, Log, inputs_from_paths, read_documents
 
 _LONGEST_HOLD = 2  # Seconds for which the server is asked to hold one request, so that progress keeps moving.
@@ -48,9 +48,10 @@ def _fill(body: Body, paths: Sequence[str | Path], details: Details, shown: Disp
     if not inputs:
         raise InputError("there are no files to upload")
     shown.begin("compressing", sum(source.size or 0 for source in inputs) or None)
-    body.add_details(details)
+    found = Secrets()
     with tempfile.TemporaryFile() as file:
-        contents = write_masked(read_documents(_announced(inputs, shown), intake), intake, file, Secrets())
+        contents = write_masked(read_documents(_announced(inputs, shown), intake), intake, file, found)
+        body.add_details(details, StreamMasker(found).masked_name)
         for document in pack_in(file).documents(contents.names, Intake()):
             chunks = document.chunks if isinstance(document, Log) else [json.dumps(document.data).encode()]
             body.add_file(document.name, chunks)

@@ -25,7 +25,7 @@ from app.storage.records import OVER_LIMIT, UNUSABLE, Failure, Progress
 from app.storage.store import Store
 from app.storage.tables import UploadRow
 from app.wording import listed
-from parsers.secrets import Secrets, mask_text, rules_version
+from parsers.secrets import Secrets, StreamMasker, mask_text, rules_version
 from parsers.sources import InputError, Intake, LimitExceeded, Log, read_documents
 from parsers.sources.intake import printable
 
@@ -72,6 +72,8 @@ class _Try:
             with self._reporting_progress():
                 self._pack_spools()
                 self._mask_again()
+                if self._secrets.values or self._secrets.digests:
+                    uploads.mask_description(self._store, self._job.diagnosis, StreamMasker(self._secrets).masked_name)
                 return self._diagnose()
         except InputError as error:
             return _refused(error)

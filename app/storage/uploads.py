@@ -208,6 +208,14 @@ def replace_logs(store: Store, upload: UploadRow, pack: IO[bytes], error: Failur
             row.unmasked_until = None
 
 
+def mask_description(store: Store, number: int, masked: Callable[[str], str]) -> None:
+    """For the values that only its logs show to be secret."""
+    with store.database.write() as session:
+        if row := locked(session, number):
+            row.name, row.ci_url = row.name and masked(row.name), row.ci_url and masked(row.ci_url)
+            row.tags = [tag for tag in row.tags if masked(tag.tag) == tag.tag]
+
+
 def remove_unmasked(store: Store) -> None:
     _for_each_diagnosis(store, UploadRow.unmasked_until <= now(), _give_up_masking)
 

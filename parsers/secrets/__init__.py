@@ -100,6 +100,14 @@ class StreamMasker:
         self.count += len(spans)
         return _covered(data, spans, 0, len(data))
 
+    def learn_from(self, unread: bytes) -> None:
+        _spans(unread, False, self.secrets)
+
+    def masked_name(self, name: str) -> str:
+        masked, count = mask_text(name)
+        self.count += count
+        return self.without_known_values(masked.encode(errors="replace")).decode(errors="replace")
+
     def _part(self, window: bytes, start: int, stop: int) -> tuple[bytes, int]:
         """What lies outside `start` and `stop` is only context, but a secret that begins inside is taken whole."""
         found = _spans(window, self._in_a_key, self.secrets, self._known)
@@ -157,6 +165,7 @@ def _found(data: bytes, in_a_key: bool) -> list[Span]:
     for place, finder in sorted(_places(data)):
         in_a_key |= _FINDERS[finder] is private_keys.FINDER
         if place > reached[finder] and (spans := _FINDERS[finder].find(data, place)):
+            spans += list(neighbours.further_rows(data, spans[-1]))
             found += spans
             reached[finder] = spans[-1].end
     return _joined(found + private_keys.stray_lines(data) if in_a_key else found)

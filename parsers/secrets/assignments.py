@@ -13,6 +13,7 @@ _ALWAYS = re.compile(
     r"[a-z]*(?:password|passwd|passphrase|secrets?)|credentials?|[a-z]+_pwd|(?:db|user|smtp|ftp|redis|admin|proxy)_pass"
     r"|(?:api|access|private|signing|encryption|licen[sc]e|account|auth|subscription|client|wandb|openai|ssh)_?keys?"
     r"|(?:api|access|auth|refresh|session|security|bearer|oauth|private|hf|hub|github|gh|gitlab|upload|delete)_?token"
+    r"|hf_auth|webhook"
     r")(?:_|$)"
 )
 _PERHAPS = re.compile(r"(?:^|_)token(?:_\d+)?$")
@@ -26,27 +27,28 @@ _ABOUT_A_SECRET = re.compile(
 _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[-.]")
 _NO_VALUE = re.compile(
     rb"(?i)(?:none|null|nil|true|false|yes|no|on|off|[01]|[>|][+-]?|\*+|\.+|-+|x+|<[^>]*>|\$\{.*|\$\(.*|\{\w*\}|%s|(?-i:\$[A-Z_]+))$"
-    rb"|(?:bearer |basic )?\[masked\]|-----BEGIN|~?/(?:[a-z0-9_.-]+/)+[\w.-]*$"
+    rb"|(?:bearer |basic )?\[masked\]|\xe2\x94|-----BEGIN|~?/(?:[a-z0-9_.-]+/)+[\w.-]*$"
 )
 _A_MEASURE_OR_SYMBOL = re.compile(rb"[-+]?[\d.,]{1,12}(?:e[-+]?\d+)?[A-Za-z/%]{0,5}$|[<\[]")
 _CODE = re.compile(rb"(?:self|args|cfg|config|os|settings|opts?)\.|[A-Za-z_][a-z_.]{2,40}[(\[]|(?:str|bytes|bool)\b")
 _PROSE = re.compile(rb"\[Errno |[45]\d\d [A-Z]|[A-Za-z][a-z]{0,13}[,:]? [A-Za-z/]+(?![\w=])|\w{1,40}Error\b")
 
 _NAME_BYTES = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_.-"
-_COLOUR_CODE_END = re.compile(rb"^\d*m(?=[A-Z]{2})")
 _UP_TO_THE_VALUE = re.compile(
-    rb"""(?P<rest_of_name>[\w-]{0,60}+) (?:\x1b\[[\d;]{0,12}m)?
-    (?: (?:\\{0,3}["']\]?)? (?P<separator>[ \t]{0,64}+[=:])
-      | (?:\\{0,3}["'],)? \s{1,40}+ (?:\\{0,3}")? value (?:\\{0,3}")? :  # Kubernetes' name and value
+    rb"""(?P<rest_of_name>[\w-]{0,60}+ (?:\.key\b)?)
+    (?: (?:\\{0,3}["']\]?)? (?P<separator>: [ ]str[ ]=(?=[ ]["']) | [ \t]{0,64}+[=:])
+      | (?:\\{0,3}["'],)? \s{1,40}+ (?:\\{0,3}["'])? [Vv]alue (?:\\{0,3}["'])? :  # Kubernetes' name and value
+      | (?P<element> </name> \s{0,40}+ <value> | > (?=[^<\s]{1,200}</) )
       | [ ]\.{3,80}+  # Megatron's table of arguments
       | (?P<after_flag> \\{0,3}["'], | [ ] )
     )
-    (?P<gap>[ \t]{0,64}+) (?:\x1b\[[\d;]{0,12}m)? (?:b?(?P<escape>\\{0,3})(?P<quote>["']))?""",
+    (?P<gap>[ \t]{0,64}+) (?:b?(?P<escape>\\{0,3})(?P<quote>["']))?""",
     re.VERBOSE,
 )
 _BARE_VALUE = re.compile(rb"(?:[^\s,;&\"'\\\x1b]++|[,;&](?![\w.-]{1,64}=|[\"'])|[\"'](?=\w)|\\(?![nrt\"']))*+")
 _ESCAPED_QUOTE_VALUE = re.compile(rb"(?:[^\\\r\n]++|\\++(?![\"']))*+")
 _QUOTED_VALUE = {quote: re.compile(rb"(?:[^\\\r\n%b]++|\\[^\r\n])*+" % quote) for quote in (b'"', b"'")}
+_CUT_SHORT = re.compile("…|│".encode())  # By rich, at the edge of a box.
 _JUDGED_BYTES = 200
 
 
@@ -87,7 +89,7 @@ def _assigned(data: bytes, place: int) -> list[Span]:
     if not (opening := _UP_TO_THE_VALUE.match(data, place)):
         return []
     before = data[max(place - 80, 0) : opening.end("rest_of_name")]
-    name = _COLOUR_CODE_END.sub(b"", before[len(before.rstrip(_NAME_BYTES)) :])
+    name = before[len(before.rstrip(_NAME_BYTES)) :]
     if opening["after_flag"] and not name.startswith(b"--"):
         return []
     if not is_secret(name, data[opening.end() : _value_end(data, opening, _JUDGED_BYTES)]):
@@ -107,6 +109,12 @@ def _value_end(data: bytes, opening: re.Match[bytes], most: int) -> int:
     start, quote = opening.end(), opening["quote"]
     pattern = _BARE_VALUE if not quote else _ESCAPED_QUOTE_VALUE if opening["escape"] else _QUOTED_VALUE[quote]
     value = found[0] if (found := pattern.match(data, start, start + most)) else b""
+    if quote and (cut := _CUT_SHORT.search(value)):
+        return start + cut.start()
+    if opening["element"]:
+        return start + len(value.partition(b"</")[0])
+    if quote and data[start + len(value) : start + len(value) + 1] in b"\r\n":
+        return start + len(value.partition(b" ")[0])  # Its quote never closes, so what follows is not part of it.
     return start + len(value if quote or value.startswith(b"[masked]") else value.rstrip(b",;)]}"))
 
 
@@ -125,7 +133,9 @@ def _only_looks_assigned(name: bytes, opening: re.Match[bytes]) -> bool:
     return separator == b":" and not name.isupper() and bool(_PROSE.match(rest))
 
 
-_TELLING_WORDS = "passw passphrase secret credential apikey accesskey privatekey accountkey clientkey _pwd"
+_TELLING_WORDS = (
+    "passw passphrase secret credential apikey accesskey privatekey accountkey clientkey _pwd hf_auth webhook"
+)
 _NO_MEASUREMENT = rb"[ \t\\\"']*(?:[\d-]*[A-DF-Za-df-z_+]|[Ee]|\d{8})"
 
 # Plain words, as far as can be: hyperscan takes ten times as long to compile anything richer.

@@ -14,7 +14,9 @@ MOST_DIGESTS = 100
 DIGEST = r"^(?:1[6-9]|[2-9]\d|1\d\d):[+./=_~-]{0,7}:[0-9a-f]{8}$"
 _LENGTHS = range(8, 513)
 # Masking a plain word, a name or a number everywhere would take much of the log with it.
-_COMMON = re.compile(rb"[A-Za-z]{1,15}|[a-z_./-]+|[A-Z_]+|[\d.,:-]{1,15}|.*[\s\"\\].*", re.DOTALL)
+_COMMON = re.compile(
+    rb"[A-Za-z]{1,15}|[a-z_./-]+|[A-Z_]+|[\d.,:-]{1,15}|.*[\s\"\\].*|[a-z]+\d?(?:-[a-z]+\d?|-\d\d?)+", re.DOTALL
+)
 # A shorter one could be guessed from its digest.
 _KEY = re.compile(rb"[A-Za-z0-9+./=_~-]{16,199}")
 

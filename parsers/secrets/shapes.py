@@ -50,7 +50,16 @@ _INTRODUCED = {
     r"curl |sshpass ": (
         r"(?:[^\n]{0,300}? )??(?:(?:-u|--user) ?[\"']?[^\s:]{1,64}:|(?<=sshpass )-p ?[\"']?)(?![$*\[])([^\s\"']+)"
     ),
-    r"(?:docker|podman|registry) login ": r"(?:[^\n]{0,300}? )??-p [\"']?(?![$*\[])([^\s\"']+)",
+    r"(?:docker|podman|registry|az) login ": r"(?:[^\n]{0,300}? )??-p [\"']?(?![$*\[])([^\s\"']+)",
+    r"mysql ": r"(?:[^\n]{0,300}? )??-p[\"']?(?![$*\[])([^\s\"']+)",
+    r"redis-cli ": r"(?:[^\n]{0,300}? )??-a [\"']?(?![$*\[])([^\s\"']+)",
+    r"mc alias set ": r"(?:\S{1,300} ){3}[\"']?(?![$*\[])([^\s\"']+)",
+    r"--from-literal": r"[= ][\w.-]{1,64}=[\"']?(?![$*\[])([^\s\"']{8,})",
+    r"auth=\(": r"[\"'][^\n\"']{0,64}[\"'], ?[\"'](?!\[masked)([^\n\"']{1,200})",
+    r"login\(": rf"[\"']{_NOT_PROSE}([\w-]{{20,}})",
+    r'"key":': r' ?"([0-9a-f]{32})"',  # Kaggle
+    r"/t/": r"(\w\w-[0-9a-f]{8}-[0-9a-f-]{27})/",  # conda
+    r"telegram\.org/bot": r"(\d{6,12}:[\w-]{30,})",
 }
 
 # A password may hold an @ or a / of its own. A long user name with no password is a token.

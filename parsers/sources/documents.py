@@ -21,6 +21,7 @@ from parsers.sources.stream import Stream
 
 HEAD_BYTES = 64 * 1024
 LARGEST_SOURCE = 1024**2
+_MOST_UNREAD = 200
 _LARGEST_DUMP = 256 * 1024**2
 _PICKLED_DICT_OR_LIST = re.compile(rb"\x80[\x02-\x05](?:\x95.{8})?[}\]]", re.DOTALL)
 
@@ -96,6 +97,7 @@ def _documents(name: str, stream: Stream, intake: Intake, loader: DumpLoader) ->
 def _logs(name: str, text: Stream, head: bytes, intake: Intake) -> Iterable[tuple[str, Iterator[bytes]]]:
     """Python's source is passed on, so that a report can quote it."""
     if kind := not_a_log(name, head):
+        intake.unread += [head] * (len(intake.unread) < _MOST_UNREAD)
         if not name.endswith(".py") or len(text.peek(LARGEST_SOURCE)) == LARGEST_SOURCE:
             raise Unusable(f"it is {kind}, not a log")
         return [(name, iter(text))]

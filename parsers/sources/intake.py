@@ -38,6 +38,7 @@ class Intake:
     files_seen: int = 0
     problems: list[Problem] = field(default_factory=list)
     names: Counter[str] = field(default_factory=Counter)
+    unread: list[bytes] = field(default_factory=list)  # Settings and scripts, which may name a secret that a log holds.
 
     def count_bytes(self, size: int) -> None:
         self.bytes_read += size

@@ -237,3 +237,43 @@ def test_data_is_masked_by_content_and_by_key():
 def test_clean_data_comes_back_as_it_is():
     data = json.loads('{"entries": [{"profiling_name": "nccl:all_reduce", "frames": ["\\ud800"]}]}')
     assert mask_data(data) == (data, 0)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "(Trainer pid=412) api_key:\n(Trainer pid=412)   {}",
+        "2026-03-14 08:00:00,123 INFO wandb_api_key:\n2026-03-14 08:00:00,123 INFO   {}",
+        "api_keys:\n- {}",
+        "secrets:\n  wandb: {}",
+        "│ │ 'WANDB_API_KEY':   │ │\n│ │ '{}', │ │",
+        "{{'Name': 'DB_PASSWORD', 'Value': '{}'}}",
+        "<password>{}</password>",
+        "<name>fs.s3a.secret.key</name><value>{}</value>",
+        '    api_key: str = "{}"',
+        '    get(url, auth=("ci", "{}"))',
+        '    login("{}")',
+        "    client = Client(api_key)\n             │      └ '{}'",
+        "Incorrect API key provided: {} You can find it in the console.",
+        "+ mysql -h db -p{} studies",
+        "+ redis-cli -h head -a {} ping",
+        "+ az login -u app -p {} --tenant t",
+        "+ mc alias set store https://store.test admin {}",
+        "+ kubectl create secret generic wandb --from-literal=key={}",
+        "  hf_auth ............ {}",
+    ],
+)
+def test_a_value_is_found_in_boxes_markup_source_and_commands(form):
+    assert mask_text(form.format("Zq81LmXw4Rt7Yb2Nc9VdHs63KpTe05Gj"))[0] == form.format("[masked]")
+
+
+@pytest.mark.parametrize("form", ["│ api_key │ {} │\n│         │ {} │", "[18:50:57] AZURE_STORAGE_KEY={}   \n           {}   "])  # fmt: skip
+def test_a_value_that_is_folded_into_its_column_is_masked_whole(form):
+    assert mask_text(form.format("Zq81LmXw4Rt7Yb2Nc9Vd", "Hs63KpTe05")) == (form.format("[masked]", "[masked]"), 1)
+
+
+@pytest.mark.parametrize("row", ["│ token = 'Zq81LmXw4Rt7Yb2Nc9Vd… │", "token = 'Zq81LmXw4Rt7Yb2Nc9Vd"])
+def test_a_quote_that_never_closes_does_not_take_the_error_with_it(row):
+    error = "RuntimeError: CUDA out of memory"
+    masked, _ = mask_text("\n".join(["x" * 80, "x" * 80, "x", row.ljust(80), error]))
+    assert ("Zq81" in masked, masked.endswith(f"\n{error}")) == (False, True)

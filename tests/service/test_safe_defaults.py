@@ -170,3 +170,16 @@ def test_with_no_room_for_the_masked_copy_it_fails_and_the_spool_lasts_a_day(tmp
         change(server, "update uploads set unmasked_until = '2020-01-01 00:00:00.000000' where not is_packed")
         assert server.start().settled(answer["id"])["error"]["code"] == "logs-missing"
         assert not any((server.data_dir / "spool").iterdir())
+
+
+@pytest.mark.parametrize("by_the_client", [False, True])
+def test_a_value_from_an_unread_file_is_masked_in_logs_file_names_and_the_jobs_name(server, tmp_path, by_the_client):
+    key = "5b2e8c41d7" * 4
+    (tmp_path / ".env").write_text(f"WANDB_API_KEY={key}\n")
+    (tmp_path / f"{key}.log").write_text(f"+ '[' -z {key} ']'\n")
+    if by_the_client:
+        answer = json.loads(run_ranklane("upload", tmp_path, "--server", server.url, "--name", f"job {key}", "--format=json").stdout)  # fmt: skip
+    else:
+        answer = server.upload(tmp_path, name=f"job {key}").json()
+    assert answer["name"] == "job [masked]"
+    assert key not in json.dumps(answer) + server.http.get(address(answer, "/lines")).text

@@ -8,7 +8,7 @@ from typing import IO, Any
 import zstandard
 
 from app.storage.logs.layout import Contents, Index
-from parsers.secrets import Secrets, StreamMasker, mask_data, mask_text, rules_version
+from parsers.secrets import Secrets, StreamMasker, mask_data, rules_version
 from parsers.sources import Document, Dump, Intake, Problem
 from parsers.threads import THREADS, mapped
 
@@ -65,21 +65,16 @@ class _Files:
             contents.unterminated.add(len(contents.names))
             lines += 1
             yield b"\n"
-        contents.names.append(self._masked_names.unique_name(self._masked(name)))
+        contents.names.append(self._masked_names.unique_name(self._masker.masked_name(name)))
         contents.sizes.append(size)
         contents.lines.append(lines)
 
-    def _masked(self, name: str) -> str:
-        masked, count = mask_text(name)
-        self._contents.masked_secrets += count
-        return masked
-
     def finished(self) -> Contents:
         contents, intake = self._contents, self._intake
-        contents.problems = [
-            Problem(self._masked(problem.name), problem.kind, self._masked(problem.reason))
-            for problem in intake.problems
-        ]
+        for head in intake.unread:
+            self._masker.learn_from(head)
+        masked = self._masker.masked_name
+        contents.problems = [Problem(masked(each.name), each.kind, masked(each.reason)) for each in intake.problems]
         contents.digests = set(self._masker.secrets.digests)
         contents.masked_secrets += self._masker.count
         contents.bytes_read, contents.files_seen = intake.bytes_read, intake.files_seen
