@@ -4,7 +4,7 @@ Programs read it and storage keeps it, so a field may be added, with a default, 
 """
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
@@ -35,6 +35,9 @@ MomentKind = Literal[
     "first-line",
     "first-progress",
     "last-progress",
+    "phase",  # Its label is the `Phase` that begins, or is empty where one ends.
+    "checkpoint",
+    "slow",  # From here on it kept the others waiting.
     "wait",  # It entered an operation that it never left.
     "absence",  # Its peers began to wait for it.
     "warning",
@@ -174,8 +177,8 @@ class Moment:
     """A point on a lane.
 
     `time` is the logs' own wall clock as seconds since 1970, read as if it were UTC, with hosts' skew removed.
-    `order` is its place when all files are read as one, and is always there. `text` is left out in the later lanes
-    of a large story; `file` and `line` still find it.
+    Where the logs give none, it is a guess inside `between`. `order` is its place when all files are read as one, and
+    is always there. In the later lanes of a large story only the last line has its `text`, and phases are left out.
     """
 
     kind: MomentKind
@@ -187,6 +190,7 @@ class Moment:
     file: str | None = None
     line: int | None = None
     text: str = ""
+    between: tuple[float, float] | None = None
 
 
 @dataclass(slots=True)
@@ -212,6 +216,24 @@ class Lane:
     end: str = ""
     sources: list[str] = field(default_factory=list)
     moments: list[Moment] = field(default_factory=list)
+    verdict: str = ""  # On a culprit: what it did.
+    operation: str = ""  # The one that it waited in.
+    waited: float | None = None  # Seconds, by its own report.
+    extents: list[tuple[int, int]] = field(default_factory=list)  # Its first and last line in each of `sources`.
+    stack: list[str] = field(default_factory=list)  # Innermost first.
+    collectives: list[str] = field(default_factory=list)  # Its last, by a dump.
+
+
+class Point(NamedTuple):
+    order: int
+    time: float | None
+    step: int | None
+    value: float | None  # None for a NaN or an infinity.
+
+
+class Curve(BaseModel):
+    kind: Literal["pace", "loss"] = Field(description="`pace` is in seconds a step.")
+    points: list[Point] = Field(description="Each is [order, time, step, value].")
 
 
 class Attempt(BaseModel):
@@ -223,6 +245,9 @@ class Attempt(BaseModel):
     timed: bool = Field(description="False when the logs have too few timestamps, and lanes run in log order.")
     stall: Moment | None = Field(None, description="Where the trouble began.")
     lanes: list[Lane] = Field(description="Culprits, suspects, the other ranks in order, then the rest.")
+    is_restart: bool = Field(False, description="It is the attempt before it, started again.")
+    course: list[Moment] = Field([], description="Of the job as a whole: its phases, progress and checkpoints.")
+    curves: list[Curve] = []
 
 
 class FileInfo(BaseModel):
@@ -255,3 +280,5 @@ class Report(BaseModel):
     file_problems: list[FileProblem] = []
     masked_secrets: int = 0
     catalogue_version: str = ""
+    name: str | None = Field(None, description="The job's. Only in a download: the API has it beside the report.")
+    ci_url: str | None = Field(None, description="Only in a download too.")

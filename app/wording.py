@@ -53,6 +53,13 @@ def clock_time(seconds: float) -> str:
     return time.strftime("%H:%M:%S", time.gmtime(seconds))
 
 
+def day_and_time(seconds: float, with_year: bool) -> str:
+    """`7 April 2026 05:26`. Logs that give no day have their times in 1970."""
+    moment = time.gmtime(seconds)
+    day = f"{moment.tm_mday} {time.strftime('%B %Y' if with_year else '%B', moment)} " if moment.tm_year > 1970 else ""
+    return day + time.strftime("%H:%M", moment)
+
+
 def sentence(text: str) -> str:
     return text[:1].upper() + text[1:]
 

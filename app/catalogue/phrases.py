@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from app.analysis import Analysis
 from app.job.process import Process
-from app.wording import counted, duration, listed, name_ranks, sentence
+from app.wording import counted, duration, listed, name_ranks, rank_ranges, sentence
 from parsers.facts import Exit, Wait
 from parsers.frames import user_frame
 
@@ -33,6 +33,8 @@ def everyone_or_who(analysis: Analysis, processes: Sequence[Process]) -> str:
     count = len(ranks_of(processes))
     if count > 1 and count == analysis.run.world.size:
         return "Both ranks" if count == 2 else f"All {count:,} ranks"
+    if analysis.run.world.size and rank_ranges(ranks_of(processes)).count(",") > 2:
+        return f"{count:,} of {analysis.run.world.size:,} ranks"
     return Who(processes)
 
 

@@ -19,6 +19,9 @@ _OWN_FAILURES = ("outside", "failed")
 
 def caveats(analysis: Analysis, job: Job, intake: Intake) -> Iterator[str]:
     run, verdict = analysis.run, analysis.verdict
+    images = [problem.name for problem in intake.problems if "an image" in problem.reason]
+    if images and verdict.node.kind == "stall":
+        yield f"Images are not read, so {listed(images, most=2)} was not. Paste the text instead."
     if job.unordered:
         yield (
             f"Logs of different launches are mixed in {listed(job.unordered)}, with no times to part them by. "

@@ -11,8 +11,8 @@ from app.catalogue.versions import Versions
 from app.diagnosis.caveats import caveats, clock_notes, launcher_note
 from app.diagnosis.explanation import Explanation
 from app.diagnosis.findings import reported
-from app.diagnosis.lanes import attempt_of
 from app.diagnosis.source import source_excerpt
+from app.diagnosis.timeline import attempt_of
 from app.diagnosis.training import training_of
 from app.job import Job
 from parsers.parse import Parsed

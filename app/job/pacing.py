@@ -125,7 +125,7 @@ def _lasting(rounds: Sequence[_Round], excesses: Sequence[Mapping[Process, float
 
 def slowdown(run: "Run") -> Slowdown | None:
     """The round from which steps took much longer, up to the end. One evaluation or save does not make it so."""
-    windows = list(_windows(distinct(run.work.own_rounds))) if run.work.step is not None else []
+    windows = list(timed_windows(distinct(run.work.own_rounds))) if run.work.step is not None else []
     paces = [pace for _, pace in windows]
     if len(paces) < 2 * _LEAST_WINDOWS:
         return None
@@ -140,7 +140,7 @@ def slowdown(run: "Run") -> Slowdown | None:
     return Slowdown(windows[onset][0], earlier, later) if is_steady and later > _MUCH * growth * earlier else None
 
 
-def _windows(rounds: Sequence[Line]) -> Iterator[tuple[Line, float]]:
+def timed_windows(rounds: Sequence[Line], least: float = _LEAST_WINDOW) -> Iterator[tuple[Line, float]]:
     """Stretches that are long enough to time, each with its first round and its seconds a step."""
     seconds, steps, first = 0.0, 0, None
     for earlier, later in pairwise(rounds):
@@ -148,6 +148,6 @@ def _windows(rounds: Sequence[Line]) -> Iterator[tuple[Line, float]]:
         count = round_of(later).count - round_of(earlier).count
         if start is not None and end is not None and end >= start and count > 0:
             seconds, steps, first = seconds + end - start, steps + count, first or later
-        if first and seconds >= _LEAST_WINDOW:
+        if first and seconds >= least:
             yield first, seconds / steps
             seconds, steps, first = 0, 0, None

@@ -24,6 +24,9 @@ def as_markdown(report: Report, url: str | None = None) -> str:
 def _blocks(report: Report, url: str | None) -> Iterator[str]:
     verdict = report.verdict
     yield f"## {_prose(verdict.summary)}"
+    named = f"**{_prose(report.name)}**" if report.name else ""
+    ci_run = f"[CI run]({_address(report.ci_url)})" if report.ci_url else ""
+    yield " · ".join(filter(None, [named, ci_run, phrases.when(report)]))
     for heading, text, command in phrases.answers(report):
         yield f"**{heading}:** {_prose(text)}"
         yield _fenced(printable_lines(command)) if command else ""
@@ -32,14 +35,13 @@ def _blocks(report: Report, url: str | None) -> Iterator[str]:
     facts = [
         ("Cause", f"`{verdict.cause}`, {verdict.confidence} confidence"),
         *phrases.who(report),
-        *([] if verdict.step is None else [("Last step", f"{verdict.step:,}")]),
         ("Next", phrases.ACTIONS[verdict.action]),
         ("Job", " · ".join(phrases.job_facts(report))),
         *(("Caveat", caveat) for caveat in verdict.caveats),
     ]
     yield "\n".join(f"- **{heading}:** {_prose(value)}" for heading, value in facts)
     if url:
-        yield f"[Open the diagnosis]({quote(url, safe=':/?#=&%[]')})"
+        yield f"[Open the diagnosis]({_address(url)})"
     for attempt in report.attempts:
         if attempt.number == verdict.attempt:
             yield _fenced(draw(attempt, SWIMLANE_WIDTH))
@@ -50,6 +52,10 @@ def _blocks(report: Report, url: str | None) -> Iterator[str]:
     yield _listing("Consequences", [_briefly(other) for other in phrases.other_findings(report, "consequence")])
     yield _listing("Notes", [_briefly(other) for other in phrases.other_findings(report, "note")])
     yield _listing("Input", [_prose(note) for note in phrases.input_notes(report)])
+
+
+def _address(url: str) -> str:
+    return quote(url, safe=":/?#=&%[]")
 
 
 def _finding(finding: Finding, is_lead: bool = False) -> Iterator[str]:

@@ -17,9 +17,6 @@ def standing(lane: Lane) -> str:
 
 
 def unusual_first(attempt: Attempt) -> list[Lane]:
-    """In a job too large to list whole, those with a rare story are the ones worth a row."""
-    if len(attempt.lanes) <= MOST_UNFOLDED:
-        return attempt.lanes
     sizes = Counter(lane.story for lane in attempt.lanes)
     return sorted(
         attempt.lanes, key=lambda x: (x.role != "culprit", x.role != "suspect", not is_worker(x), sizes[x.story])

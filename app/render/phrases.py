@@ -19,7 +19,7 @@ from app.report import (
     Verdict,
     WaitLink,
 )
-from app.wording import code, counted, duration, listed, name_ranks, rank_ranges, sentence
+from app.wording import code, counted, day_and_time, duration, listed, name_ranks, rank_ranges, sentence
 
 ACTIONS: dict[Action, str] = {
     "fix-code": "fix the code",
@@ -40,6 +40,7 @@ _UNSAFE = {
     "after-nan": "it was saved after the loss went NaN",
     "unreadable": "the job could not read it",
 }
+_VAGUE_SECONDS = 300
 _AFTER_THE_WORK = ("healthy", "exit-hang")
 
 
@@ -117,6 +118,24 @@ def _loss(training: Training) -> str:
     hours = training.lost_gpu_hours or 0
     cost = f", or {hours:,.{1 if hours < 100 else 0}f} GPU-hours" if hours >= 0.1 else ""
     return f" That loses {duration(training.lost_seconds)}{cost}." if training.lost_seconds else ""
+
+
+def when(report: Report) -> str:
+    """Such as `Stopped at step 240, 7 April 05:26`, by the logs' own clock."""
+    verdict = report.verdict
+    attempt = next((attempt for attempt in report.attempts if attempt.number == verdict.attempt), None)
+    moments = [*attempt.course, *(moment for lane in attempt.lanes[:1] for moment in lane.moments)] if attempt else []
+    stop = attempt.stall if attempt and verdict.cause != "loss-nan" else None
+    verb = "Finished" if verdict.cause in _AFTER_THE_WORK else "Stopped" if stop else "The logs end"
+    step = "" if verdict.step is None else f" at step {verdict.step:,}"
+    if stop and stop.time is not None:
+        earliest, latest = stop.between or (0, 0)
+        time, nearness = stop.time, "about " * (latest - earliest > _VAGUE_SECONDS)
+    elif times := [moment.time for moment in moments if moment.time is not None]:
+        time, nearness = max(times), "by " * bool(stop)
+    else:
+        return verb + step if step else ""
+    return f"{verb}{f'{step},' if step else ':' * (not nearness)} {nearness}{day_and_time(time, report.year_known)}"
 
 
 def who(report: Report) -> list[tuple[str, str]]:

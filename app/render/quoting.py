@@ -1,7 +1,7 @@
 """Log text must stay text: these are the steps that every output takes before it adds its own escaping."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from parsers.escapes import ESCAPES
 
@@ -17,14 +17,34 @@ _PREFIX_KINDS = (
     r"\[[^\]]*\]:?",  # torchrun, c10d, kubectl
     r"[IWEF]\d{4} [\d:.]+ [^\]]*\]",  # glog
     r"\d{4}-\d\d-\d\d[ T][\d:.,+Z-]+",
+    r"- (?:INFO -)?",
     r"[\w.-]+:\d+:\d+ \[\d+\] (?:\S+:\d+ )?",  # NCCL
 )
+_EXCERPT = 150
 _PREFIXES = re.compile(rf"^(?:\s*(?:{'|'.join(_PREFIX_KINDS)}))+")
 
 
 def gist(line: str) -> str:
     """Where only a few words fit, they should not all go to the line's rank and time."""
     return _PREFIXES.sub("", line).strip() or line
+
+
+def excerpt(text: str, highlights: Sequence[tuple[int, int]]) -> tuple[str, list[tuple[int, int]]]:
+    """Two rows' worth of the line, around what is highlighted in it."""
+    first, last = min(highlights, default=(0, 0))
+    line_start, line = text.rfind("\n", 0, first) + 1, text[text.rfind("\n", 0, first) + 1 :].partition("\n")[0]
+    start = line_start + line.find(gist(line))
+    start = min(start, first) if highlights else start
+    is_cut = min(last, first + _EXCERPT // 2) - start > _EXCERPT
+    start = text.rfind(" ", start, max(first - _EXCERPT // 3, start)) + 1 or start if is_cut else start
+    end, lead = min(start + _EXCERPT, line_start + len(line)), "… " * is_cut
+    end = (
+        max(text.rfind(" ", start, end), min(last, end))
+        if end < line_start + len(line) and " " in text[start:end]
+        else end
+    )
+    shifted = [(a - start + len(lead), min(b, end) - start + len(lead)) for a, b in highlights if start <= a < end]
+    return lead + text[start:end] + " …" * (end < line_start + len(line)), shifted
 
 
 def printable(text: str) -> str:

@@ -96,7 +96,7 @@ class _Writer:
         if story := f"{verdict.detail} {verdict.launcher_note}".strip():
             yield from (*self.wrap(story, "  "), "")
         facts = [("Cause", f"{verdict.cause}, {verdict.confidence} confidence"), *phrases.who(self.report)]
-        facts += [] if verdict.step is None else [("Last step", f"{verdict.step:,}")]
+        facts += [("When", when)] if (when := phrases.when(self.report)) else []
         facts += [("Next", phrases.ACTIONS[verdict.action]), *(("Caveat", caveat) for caveat in verdict.caveats)]
         for heading, value in facts:
             yield from self.wrap(value, f"  {heading:<13}")

@@ -5,7 +5,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from app.render import overview
-from app.render.contrast import healthy_peer
+from app.render.contrast import has_something_to_compare, healthy_peer
 from app.render.swimlane.figure import Figure
 from app.report import Attempt, Lane, Report
 
@@ -42,21 +42,20 @@ class ReportView:
         return address(self.home or "", attempt=attempt.number, rank=rank)
 
     def compare_link(self) -> str | None:
-        """To the last lines of the first rank that the verdict names, where it and a peer printed any."""
+        """For the first rank that the verdict names, where it and a peer left anything to compare."""
         attempt = attempt_of(self.report)
         if not attempt or not attempt.lanes:
             return None
         lane = attempt.lanes[0]
-        if lane.role not in ("culprit", "suspect") or lane.rank is None or not lane.lines:
+        if lane.role not in ("culprit", "suspect") or not has_something_to_compare(lane):
             return None
-        return self.link("compare", rank=lane.rank) if healthy_peer(attempt, lane.rank) else None
+        return self.link("compare", rank=lane.rank) if healthy_peer(attempt, lane) else None
 
     def swimlane(self, attempt: Attempt) -> dict[str, Any]:
         unfolded = not self.home or len(attempt.lanes) <= MOST_EMBEDDED_LANES
         context = {"attempt": attempt.number, "home": self.home, "yearKnown": self.report.year_known}
-        return Figure(attempt).outline(unfolded) | context
+        return Figure(attempt, self.report.attempts).outline(unfolded) | context
 
     def table(self, attempt: Attempt) -> list[Lane]:
-        if len(attempt.lanes) <= MOST_TABLE_ROWS:
-            return attempt.lanes
-        return overview.unusual_first(attempt)[: MOST_TABLE_ROWS // 2]
+        lanes = overview.unusual_first(attempt)
+        return lanes if len(lanes) <= MOST_TABLE_ROWS else lanes[: MOST_TABLE_ROWS // 2]

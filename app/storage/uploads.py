@@ -196,7 +196,7 @@ def of_diagnosis(store: Store, number: int) -> Sequence[UploadRow]:
         return session.scalars(select(UploadRow).where(UploadRow.diagnosis == number).order_by(UploadRow.number)).all()
 
 
-def replace_logs(store: Store, upload: UploadRow, pack: IO[bytes], error: Failure | None) -> None:
+def replace_logs(store: Store, upload: UploadRow, pack: IO[bytes], error: Failure | None) -> bool:
     """Its spool, or its earlier pack. Nothing happens if another worker was quicker, or the upload is gone."""
     size = pack.tell()
     with store.put("logs", pack) as blob, store.database.write() as session:
@@ -206,6 +206,8 @@ def replace_logs(store: Store, upload: UploadRow, pack: IO[bytes], error: Failur
             discard(session, row.blob)
             row.blob, row.size, row.is_packed, row.error = blob, size, True, error.model_dump() if error else None
             row.unmasked_until = None
+            return True
+    return False
 
 
 def mask_description(store: Store, number: int, masked: Callable[[str], str]) -> None:

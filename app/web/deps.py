@@ -11,14 +11,16 @@ from typing import Annotated
 from fastapi import Depends, Request, Response
 
 from app.report import Report
+from app.service.library import open_pack
 from app.service.running import Service
-from app.storage import diagnoses, history, hosts, jobs
+from app.storage import diagnoses, history, hosts, jobs, uploads
 from app.storage.diagnoses import StoredDiagnosis
 from app.storage.logs import StoredLogs
 from app.storage.records import BlamedHosts, HistoryFilter, HistoryPage, HostFilter, SeenBefore
+from app.storage.removal import NotRemoved, remove_file
 from app.web.access import OWNER_COOKIE, SESSION_COOKIE, SESSION_SECONDS, Access, end_session, new_session, same
 from app.web.bodies import Body
-from app.web.errors import forbidden, no_such_diagnosis
+from app.web.errors import Refusal, forbidden, no_such_diagnosis
 from app.web.fields import UploadFields
 from app.web.uploading import Receipt, Upload, require_room_in_queue
 
@@ -78,7 +80,8 @@ class Visit:
 
     def report(self, diagnosis: StoredDiagnosis) -> Report | None:
         """While more logs are analysed, it is the previous report."""
-        return self.service.library.report(diagnosis)
+        report = self.service.library.report(diagnosis)
+        return report and report.model_copy(update={"name": diagnosis.name, "ci_url": diagnosis.ci_url})
 
     def logs(self, diagnosis: StoredDiagnosis) -> StoredLogs:
         return self.service.library.logs(diagnosis)
@@ -116,6 +119,16 @@ class Visit:
         self.access.require_owner(diagnosis)
         require_room_in_queue(self.service)
         jobs.request_reanalysis(self._store, diagnosis.number, self.service.queue.enqueue)
+
+    def remove_file(self, diagnosis: StoredDiagnosis, name: str) -> None:
+        self.access.require_owner(diagnosis)
+        require_room_in_queue(self.service)
+        rows = [row for row in uploads.of_diagnosis(self._store, diagnosis.number) if row.is_packed]
+        packed = [(row, open_pack(self._store, row.blob, row.size)) for row in rows]
+        try:
+            remove_file(self._store, packed, name, self.service.queue.enqueue)
+        except NotRemoved as error:
+            raise Refusal(409, "not-removed", str(error)) from error
 
     def delete(self, diagnosis: StoredDiagnosis) -> None:
         self.access.require_owner(diagnosis)

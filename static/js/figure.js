@@ -1,106 +1,73 @@
 // Rows of geometry (app/render/swimlane/figure.py) as Plotly traces and layout.
-import { captionNote, guides, markCaption, spanCaption } from "./captions.js";
-import { MARK_STYLES, SPAN_STYLES } from "./styles.js";
+import { RowCaptions, captionNote, guides } from "./captions.js";
+import { BAR_STYLES, MARK_STYLES } from "./styles.js";
 import { ticksOf } from "./ticks.js";
+import { arrowShapes, barTrace, chartTraces, doubtTrace, markTrace } from "./traces.js";
 
 export const WHOLE_RANGE = [-0.012, 1];
 
-const MARK_PIXELS = 13;
+const MARK_PIXELS = 12;
+const LEAST_BAR_PIXELS = 3;
+const CHECKPOINT_LIFT = 15;
+const MARK_ORDER = Object.keys(MARK_STYLES);
+const TONES = { culprit: "bad", suspect: "warn" };
 
-/** The marks of one lane, each moved right just enough not to hide the one before. */
-function marksOf(row, { axis, perPixel }) {
-  const apart = MARK_PIXELS * perPixel;
-  const all = row.places[axis.name]
-    .map((x, index) => ({ x, moment: row.moments[index] }))
-    .filter(({ moment }) => moment.kind in MARK_STYLES);
-  const exit = all.find(({ moment }) => moment.kind === "exit");
-  // Buffered output comes after the exit, where a mark for it would mislead.
-  const late = ({ x, moment }) => moment.kind.startsWith("last-") && exit && x > exit.x;
-  const crowding = (mark) =>
-    mark.moment.kind === "last-line" && all.some((other) => other !== mark && Math.abs(other.x - mark.x) < apart);
-  const marks = all.filter((mark) => !late(mark) && !crowding(mark));
-  for (let index = 1; index < marks.length; index++)
-    marks[index].x = Math.max(marks[index].x, marks[index - 1].x + apart);
+/** Marks that would touch become one, which has the words of both. */
+function marksOf(row, { axis, range, perPixel }) {
+  const marks = [];
+  const placed = row.marks.map((mark) => ({ ...mark, x: mark.places[axis.name] }));
+  const rank = ({ kind, telling }) => (telling ? -1 : MARK_ORDER.indexOf(kind));
+  for (const mark of placed.filter(({ x }) => x >= range[0] && x <= range[1]).sort((a, b) => rank(a) - rank(b))) {
+    const touches = ({ x, kind }) =>
+      Math.abs(x - mark.x) < MARK_PIXELS * perPixel && (kind === "checkpoint") === (mark.kind === "checkpoint");
+    const [host, extra] = [marks.find(touches), mark.words.at(-1)];
+    if (!host) marks.push(mark);
+    else if (!host.words.length) host.words = mark.words;
+    else if (extra && !host.words[0].includes(extra)) host.words = [`${host.words[0]} · ${extra}`, ...host.words];
+  }
   return marks;
 }
 
-/** The start of a wait has no line of its own: it is known from the line that ends it. */
-const sourceOf = (start, end) =>
-  start && !start.file && end ? { ...start, file: end.file, line: end.line, text: end.text } : start;
-
-function barsOf(row, { axis, range }) {
-  const places = row.places[axis.name];
-  if (row.moments.length && !places.length) {
-    return [{ span: { kind: "unknown", label: "no collective number in its lines", inferred: false }, from: 0, to: 1 }];
-  }
-  const untimed = (index) => axis.name === "time" && index != null && row.moments[index].time == null;
-  return row.spans
-    .map((span) => ({
-      span: { ...span, inferred: span.inferred || untimed(span.start) || untimed(span.end) },
-      moment: sourceOf(row.moments[span.start], row.moments[span.end]),
-      from: Math.max(places[span.start] ?? 0, range[0]),
-      to: Math.min(places[span.end] ?? 1, range[1]),
-    }))
+function barsOf(row, { axis, range, perPixel }) {
+  const bars = row.bars.filter(({ places }) => axis.name in places);
+  if (row.bars.length && !bars.length)
+    return [{ kind: "unknown", words: ["no collective number in its lines"], from: 0, to: 1 }];
+  return bars
+    .map((bar) => {
+      const [from, to] = bar.places[axis.name];
+      const { slim, always } = BAR_STYLES[bar.kind];
+      const least = bar.telling ? LEAST_BAR_PIXELS * perPixel : 0;
+      const height = row.role === "job" && !always ? 0 : slim;
+      return { ...bar, slim: height, from: Math.max(from, range[0]), to: Math.min(Math.max(to, from + least), range[1]) };
+    })
     .filter(({ from, to }) => to > from);
 }
 
-/** Bars of one kind, all inferred or all not. */
-function barTrace(bars, { colour, sizes }) {
-  const { kind, inferred } = bars[0].span;
-  const { fill, thin, name } = SPAN_STYLES[kind];
-  const hatching = {
-    shape: "/",
-    bgcolor: colour(fill),
-    fgcolor: colour(`${fill}-hatch`),
-    fgopacity: 1,
-    size: 9,
-    solidity: 0.35,
-  };
-  return {
-    type: "bar",
-    name,
-    orientation: "h",
-    base: bars.map(({ from }) => from),
-    x: bars.map(({ from, to }) => to - from),
-    y: bars.map(({ y }) => y),
-    width: (thin ? 6 : sizes.bar) / sizes.row,
-    customdata: bars.map(({ row, span, moment }) => ({ key: row.key, span, moment })),
-    hoverinfo: "none",
-    marker: {
-      color: colour(fill),
-      cornerradius: 3,
-      line: { width: 1, color: colour("raised") },
-      pattern: inferred ? hatching : {},
-    },
-  };
+function captionsOf(row, bars, marks, view) {
+  const [captions, tone] = [new RowCaptions(bars, marks, view), TONES[row.role] ?? "ink"];
+  const items = [...marks, ...bars.filter(({ slim }) => !slim)].sort((a, b) => !a.telling - !b.telling);
+  for (const item of items.filter(({ words }) => words.length)) {
+    if (item.kind === "checkpoint") continue;
+    if ("x" in item) captions.ofMark(item, tone);
+    else captions.ofBar(item, tone);
+  }
+  const saved = marks.findLast(({ kind, words }) => kind === "checkpoint" && words.length);
+  if (saved) captions.ofPlace(saved.x, saved.words, "good", CHECKPOINT_LIFT + 2);
+  for (const { places, text } of row.notes ?? []) {
+    const end = Math.max(...row.lines.flatMap((line) => line.places[view.axis.name]));
+    if (end <= view.range[1]) captions.ofPlace(Math.max(end, places[view.axis.name]), [text], "bad");
+  }
+  return captions.captions;
 }
 
-function markTrace(marks, { colour }) {
-  const styles = marks.map(({ moment }) => MARK_STYLES[moment.kind]);
-  return {
-    type: "scatter",
-    mode: "markers",
-    cliponaxis: false,
-    x: marks.map(({ x }) => x),
-    y: marks.map(({ y }) => y),
-    customdata: marks.map(({ row, moment }) => ({ key: row.key, moment })),
-    hoverinfo: "none",
-    marker: {
-      symbol: styles.map(({ symbol }) => symbol),
-      size: styles.map(({ size }) => size),
-      color: styles.map((style) => colour(style.colour)),
-      opacity: 1,
-      line: { width: 1, color: colour("raised") },
-    },
-  };
-}
-
-function layoutOf(rows, captions, view) {
+function layoutOf(rows, captions, arrows, view) {
   const { axis, range, colour, sizes, pixels, font } = view;
   const ticks = ticksOf(axis, range, pixels);
   const { shapes, annotations } = guides(view, ticks);
+  const head = rows.filter(({ role }) => role === "job" || role === "chart").length;
+  const rule = { type: "line", xref: "paper", x0: 0, x1: 1, y0: head, y1: head, layer: "below" };
   return {
-    shapes,
+    shapes: [...shapes, ...arrows, ...(head ? [{ ...rule, line: { color: colour("rule"), width: 1 } }] : [])],
     annotations: [...annotations, ...captions.map((caption) => captionNote(caption, view))],
     width: sizes.width,
     height: rows.length * sizes.row + sizes.top + sizes.bottom,
@@ -118,46 +85,33 @@ function layoutOf(rows, captions, view) {
       range: [...range],
       tickvals: ticks.map(({ x }) => x),
       showticklabels: false,
-      gridcolor: colour("rule"),
-      zeroline: false,
-    },
-    yaxis: {
-      range: [rows.length, 0],
-      fixedrange: true,
-      showticklabels: false,
-      zeroline: false,
-      showgrid: sizes.gutter > 0,
-      tick0: 0,
-      dtick: 1,
       gridcolor: colour("well"),
+      zeroline: false,
     },
+    yaxis: { range: [rows.length, 0], fixedrange: true, showticklabels: false, zeroline: false, showgrid: false },
   };
 }
 
-/** `look` has the theme's `colour(name)`, its `font`, and the `sizes` of the stage in pixels. */
+/** `look` has the theme's `colour(name)`, its `font`, the `sizes` of the stage in pixels, and the room `left` for earlier attempts. */
 export function figureOf(rows, axis, range, look) {
   const { sizes } = look;
   const pixels = sizes.width - sizes.gutter;
   const view = { ...look, axis, range, pixels, perPixel: (range[1] - range[0]) / pixels };
   // With no gutter, a lane's label sits above its bar.
   const middle = sizes.gutter ? 0.5 : 1 - (sizes.bar / 2 + 5) / sizes.row;
-  const [bars, marks, captions] = [[], [], []];
+  const [bars, marks, captions, charts] = [[], [], [], []];
   for (const [index, row] of rows.entries()) {
-    const lane = { row, y: index + middle };
-    const [laneMarks, laneBars] = [marksOf(row, view), barsOf(row, view)];
-    const words = [
-      ...laneBars.map((bar) => spanCaption(bar, laneMarks, view)),
-      markCaption(row, laneMarks, laneBars, view),
-    ];
-    const onLane = (item) => ({ ...item, ...lane });
-    marks.push(...laneMarks.map(onLane));
-    bars.push(...laneBars.map(onLane));
-    captions.push(...words.filter(({ text }) => text).map(onLane));
+    const onRow = (item) => ({ ...item, row, y: index + middle });
+    const [ownBars, ownMarks] = row.role === "chart" ? [[], []] : [barsOf(row, view), marksOf(row, view)];
+    if (row.role === "chart") charts.push(...chartTraces(onRow({}), view));
+    bars.push(...ownBars.map(onRow));
+    marks.push(...ownMarks.map(onRow).map((mark) => ({ ...mark, lift: mark.kind === "checkpoint" ? CHECKPOINT_LIFT : 0 })));
+    captions.push(...captionsOf(row, ownBars, ownMarks, view).map(onRow));
   }
-  const barGroups = Object.values(Object.groupBy(bars, ({ span }) => `${span.kind} ${span.inferred}`));
+  const groups = Object.values(Object.groupBy(bars, (bar) => [bar.kind, bar.tint, bar.inferred, bar.slim].join()));
   return {
-    data: [...barGroups.map((group) => barTrace(group, view)), markTrace(marks, view)],
-    layout: layoutOf(rows, captions, view),
+    data: [...groups.map((group) => barTrace(group, view)), ...charts, doubtTrace(marks, view), markTrace(marks, view)],
+    layout: layoutOf(rows, captions, arrowShapes(bars, marks, view), view),
     config: {
       displayModeBar: false,
       showSendToCloud: false,

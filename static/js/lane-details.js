@@ -1,12 +1,15 @@
-// The words around the plot: labels, legend, tooltip, and the list of a selected lane's moments.
+// The words around the plot: labels, tooltip, and the list of a selected lane's moments.
 import { element, fetchJson, withQuery } from "./dom.js";
-import { MARK_STYLES, SPAN_STYLES } from "./styles.js";
 import { calendarDay, clockTime } from "./ticks.js";
 
 const momentName = ({ kind, label }) =>
-  [kind.includes("-") && kind.replace("-", " "), label].filter(Boolean).join(": ") || kind;
+  (kind === "phase" && !label && "phase ends") || [kind.includes("-") && kind.replace("-", " "), label].filter(Boolean).join(": ") || kind;
 const momentPlace = ({ file, line }) => (line ? `${file}:${line}` : (file ?? ""));
-const momentTime = ({ time, inferred }) => (time == null ? "" : `${inferred ? "≈ " : ""}${clockTime(time)}`);
+
+function momentTime({ time, inferred, between }) {
+  if (between && between[1] - between[0] > 2) return between.map((edge) => clockTime(edge)).join(" to ");
+  return time == null ? "" : `${inferred ? "≈ " : ""}${clockTime(time)}`;
+}
 
 export function lineAddress(home, moment) {
   return home && moment?.file ? withQuery(`${home}/log`, { file: moment.file, line: moment.line }) : null;
@@ -33,47 +36,26 @@ function lineElement(tag, home, moment) {
 }
 
 export function labelOf(row, { open, selected, onclick }) {
+  // Most phases are too short to hold their names.
+  const key = row.phases && element("span", { class: "phases" }, row.phases);
+  const words = (name) => [element("b", {}, name), element("small", {}, row.where, key)];
+  if (row.role === "chart") return element("li", { class: "chart" }, element("span", {}, ...words(row.label)));
   const blamed = row.role === "culprit" || row.role === "suspect";
   const name = blamed ? `${row.label} · ${row.role}` : row.label;
   const state = row.count > 1 ? { "aria-expanded": open } : { "aria-pressed": selected };
-  const attributes = { type: "button", "data-key": row.key, title: `${name}\n${row.where}`.trim(), onclick, ...state };
+  const attributes = { type: "button", "data-key": row.key, title: [name, row.where, row.phases].filter(Boolean).join("\n"), onclick, ...state };
   return element(
     "li",
     { class: `${row.role}${selected ? " selected" : ""}`, style: `--depth:${row.key.split(".").length - 1}` },
-    element("button", attributes, element("b", {}, name), element("small", {}, row.where)),
+    element("button", attributes, ...words(name)),
   );
 }
 
-/** Only what is in the picture. */
-export function legendOf(traces) {
-  const points = traces.flatMap(({ customdata }) => customdata ?? []);
-  const spans = points.flatMap(({ span }) => span ?? []);
-  const item = (sign, name) => element("li", {}, sign, name);
-  return [
-    ...Object.entries(SPAN_STYLES)
-      .filter(([kind]) => kind !== "unknown" && spans.some((span) => span.kind === kind))
-      .map(([kind, { name, fill }]) =>
-        item(element("i", { class: `swatch ${kind}`, style: `background:var(--${fill})` }), name),
-      ),
-    ...(spans.some(({ inferred }) => inferred) ? [item(element("i", { class: "swatch inferred" }), "inferred")] : []),
-    ...Object.entries(MARK_STYLES)
-      .filter(([kind]) => points.some(({ span, moment }) => !span && moment.kind === kind))
-      .map(([, { name, sign, colour }]) => item(element("span", { style: `color:var(--${colour})` }, sign), name)),
-  ];
-}
-
-export function tipOf(row, { span, moment }, home) {
-  const what = span
-    ? `${span.label || SPAN_STYLES[span.kind].name}${span.inferred ? " (inferred)" : ""}`
-    : momentName(moment);
+export function tipOf(row, { words, inferred, moment }, home) {
+  const what = `${words ?? (moment ? momentName(moment) : "")}${inferred ? " (inferred)" : ""}`;
   const heading = element("p", {}, element("b", {}, row.sample ?? row.label), ` ${what}`);
   if (!moment) return [heading];
-  const time = momentTime(moment);
-  const notes = [
-    time && (span ? `from ${time}` : time),
-    momentPlace(moment),
-    lineAddress(home, moment) && "click to open",
-  ];
+  const notes = [momentTime(moment), momentPlace(moment), lineAddress(home, moment) && "click to open"];
   return [
     heading,
     lineElement("pre", home, moment),
@@ -98,13 +80,13 @@ export function selectionOf(row, { home, attempt, yearKnown }, onclose) {
   const link = (page, query, text) =>
     home &&
     row.rank != null &&
-    last &&
     element("a", { href: withQuery(`${home}/${page}`, { rank: row.rank, ...query }) }, text);
   const start = row.moments.find(({ time }) => time != null);
   const facts = [row.where, start && calendarDay(start.time, yearKnown)].filter(Boolean).join(" · ");
   const repeats = (moment) =>
-    moment.kind.endsWith("-line") &&
-    row.moments.some((other) => !other.kind.endsWith("-line") && momentPlace(other) === momentPlace(moment));
+    (!moment.file && !moment.label) ||
+    (moment.kind.endsWith("-line") &&
+      row.moments.some((other) => !other.kind.endsWith("-line") && momentPlace(other) === momentPlace(moment)));
   const moments = element(
     "table",
     {},
@@ -116,8 +98,8 @@ export function selectionOf(row, { home, attempt, yearKnown }, onclose) {
       {},
       element("h3", {}, row.label),
       element("span", { class: "faint" }, facts),
-      link("log", { file: last?.file, line: last?.line }, "All its lines"),
-      link("compare", { attempt }, "Its last lines beside a peer’s"),
+      last && link("log", { file: last?.file, line: last?.line }, "All its lines"),
+      row.comparable && link("compare", { attempt }, "Compare with a peer"),
       element("button", { type: "button", class: "quiet", onclick: onclose }, "Close"),
     ),
     row.moments.length

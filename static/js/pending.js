@@ -1,3 +1,9 @@
+import { element } from "./dom.js";
+
+/** A reload would wipe it. */
+const isFillingIn = () =>
+  Boolean(document.querySelector(".uploader textarea")?.value || document.querySelector(".chosen:not([hidden])"));
+
 const pause = (milliseconds) => new Promise((resume) => setTimeout(resume, milliseconds));
 
 /** Shows the analysis's progress, and reloads the page when it has ended. The server holds each request a while. */
@@ -19,5 +25,7 @@ export async function followAnalysis(box) {
     caption.textContent = stages[stage] + (fraction ? `, ${Math.floor(fraction * 100)}%` : "");
     await pause(100);
   }
-  location.reload();
+  if (!isFillingIn()) return location.reload();
+  const link = element("a", { href: location.pathname, target: "_blank" }, "Open the report");
+  box.replaceChildren(element("p", { role: "status" }, "The analysis has ended. ", link, ", or go on adding your log."));
 }

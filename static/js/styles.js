@@ -1,21 +1,31 @@
-// How each kind of span and mark looks. Colours are the names of variables in the style sheets.
+// How each kind of bar and mark looks. Colours are the names of variables in the style sheets.
 
-export const SPAN_STYLES = {
-  startup: { name: "start-up", fill: "startup", text: "ink" },
-  running: { name: "running", fill: "running", text: "white" },
-  alive: { name: "alive", fill: "alive", thin: true },
+// A `slim` bar is so on a lane, and whole on the job's band.
+export const BAR_STYLES = {
+  startup: { name: "start-up", fill: "startup", text: "ink", slim: 4 },
+  running: { name: "training", fill: "running", text: "white", slim: 6 },
+  alive: { name: "alive", fill: "alive", text: "ink", slim: 2, always: true },
+  phase: { name: "phase", fill: "phase", text: "ink" },
+  slow: { name: "slow", fill: "slow", text: "white" },
   waiting: { name: "waiting", fill: "waiting", text: "black" },
   silent: { name: "silent", fill: "silent", text: "ink" },
-  dead: { name: "ended", fill: "dead", text: "faint" },
+  stalled: { name: "no progress", fill: "dead", text: "faint" },
   unknown: { name: "no output", fill: "dead", text: "faint" },
 };
 
+const TINTS = ["waiting", "waiting-2", "waiting-3", "waiting-4"];
+
+export const fillOf = ({ kind, tint }) =>
+  kind === "waiting" ? TINTS[tint && 1 + ((tint - 1) % (TINTS.length - 1))] : BAR_STYLES[kind].fill;
+
+// Of marks that would touch, the one that comes first here is drawn.
 export const MARK_STYLES = {
-  "last-progress": { name: "last progress", symbol: "diamond", sign: "◆", colour: "ink", size: 9 },
-  warning: { name: "warning", symbol: "square", sign: "■", colour: "warn", size: 9 },
-  error: { name: "error", symbol: "circle", sign: "●", colour: "bad", size: 14 },
-  timeout: { name: "timeout", symbol: "triangle-up", sign: "▲", colour: "ink", size: 14 },
-  finish: { name: "finished", symbol: "star", sign: "★", colour: "good", size: 15 },
-  exit: { name: "exit", symbol: "x", sign: "✖", colour: "ink", size: 12 },
-  "last-line": { name: "last line", symbol: "circle", sign: "•", colour: "faint", size: 8 },
+  error: { symbol: "circle", colour: "bad", size: 14 },
+  finish: { symbol: "star", colour: "good", size: 15 },
+  restart: { symbol: "triangle-right", colour: "bad", size: 13 },
+  warning: { symbol: "diamond", colour: "warn", size: 11 },
+  exit: { symbol: "x", colour: "faint", size: 10 },
+  checkpoint: { symbol: "triangle-down", colour: "good", size: 10 },
+  "last-progress": { symbol: "circle", colour: "faint", size: 8 },
+  "last-line": { symbol: "circle", colour: "faint", size: 8 },
 };

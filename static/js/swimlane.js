@@ -1,10 +1,11 @@
 // The swimlane's behaviour. Its axis, zoom, open rows and selection all live in the address.
 import { element, rememberInAddress } from "./dom.js";
 import { WHOLE_RANGE, figureOf } from "./figure.js";
-import { labelOf, legendOf, lineAddress, selectionOf, tipOf } from "./lane-details.js";
+import { labelOf, lineAddress, selectionOf, tipOf } from "./lane-details.js";
 import { LaneTree } from "./lane-tree.js";
 
 const NARROWEST_ZOOM = 0.0005;
+const LONGEST_TAP_MILLISECONDS = 1000;
 
 /** Plotly needs plain colours and numbers, where the style sheet has variables. */
 function lookOf(stage) {
@@ -44,7 +45,7 @@ export class Swimlane {
       for (const key of query.get("open")?.split(",") ?? []) await this.tree.expand(key);
       if (/^\d{1,9}$/.test(query.get("rank")))
         this.selected = await this.tree.reveal({ rank: Number(query.get("rank")) });
-      else if (query.has("row")) this.selected = await this.tree.reveal({ row: query.get("row") });
+      else if (/^(job|[\d.]+)$/.test(query.get("row"))) this.selected = await this.tree.reveal({ row: query.get("row") });
     });
     this.#listen();
     this.part("selected")?.scrollIntoView({ block: "nearest" });
@@ -68,6 +69,12 @@ export class Swimlane {
     await this.#drawPlot();
   }
 
+  /** The job's band and charts have no place among collectives. */
+  #rows() {
+    const isALane = ({ role }) => role !== "job" && role !== "chart";
+    return this.tree.visible().filter((row) => this.axis.name !== "collective" || isALane(row));
+  }
+
   #remember() {
     const { selected, axis, zoom, tree } = this;
     rememberInAddress({
@@ -84,8 +91,7 @@ export class Swimlane {
     // The buttons are made anew, so the focus must be put back; from the details, it goes to their lane.
     const active = this.section.contains(document.activeElement) && document.activeElement;
     const focused = active && (active.dataset.key ?? this.part("selected")?.firstChild.dataset.key);
-    const labels = tree
-      .visible()
+    const labels = this.#rows()
       .map((row) =>
         labelOf(row, {
           open: tree.open.has(row.key),
@@ -105,8 +111,8 @@ export class Swimlane {
   }
 
   async #drawPlot() {
-    const figure = figureOf(this.tree.visible(), this.axis, this.zoom ?? WHOLE_RANGE, lookOf(this.part("stage")));
-    this.part("legend").replaceChildren(...legendOf(figure.data));
+    const look = { ...lookOf(this.part("stage")), left: this.data.left };
+    const figure = figureOf(this.#rows(), this.axis, this.zoom ?? WHOLE_RANGE, look);
     this.part("tip").hidden = true;
     await Plotly.react(this.part("plot"), figure);
   }
@@ -164,7 +170,13 @@ export class Swimlane {
     const plot = this.part("plot");
     plot.on("plotly_hover", ({ points, event }) => this.#showTip(points[0].customdata, event));
     plot.on("plotly_unhover", () => (this.part("tip").hidden = true));
-    plot.on("plotly_click", ({ points }) => this.#follow(points[0].customdata));
+    // A tap is told twice: as a touch, and as the mouse press that the browser makes of it.
+    let touched = -Infinity;
+    plot.addEventListener("touchstart", ({ timeStamp }) => (touched = timeStamp), { capture: true, passive: true });
+    plot.on("plotly_click", ({ points, event }) => {
+      const isAnEcho = event.type.startsWith("mouse") && event.timeStamp - touched < LONGEST_TAP_MILLISECONDS;
+      if (!isAnEcho) this.#follow(points[0].customdata);
+    });
     plot.on("plotly_relayout", (changes) => {
       const range = [changes["xaxis.range[0]"], changes["xaxis.range[1]"]];
       if (range[0] !== undefined) this.#change(() => (this.zoom = zoomFrom(range) ?? this.zoom));
@@ -174,9 +186,9 @@ export class Swimlane {
   }
 
   #follow({ key, moment }) {
-    const href = lineAddress(this.data.home, moment);
+    const [href, row] = [lineAddress(this.data.home, moment), this.tree.find((each) => each.key === key)];
     if (href) location.assign(href);
-    else this.#choose(this.tree.find((row) => row.key === key));
+    else if (row.role !== "chart") this.#choose(row);
   }
 
   #showTip(point, { clientX, clientY }) {

@@ -1,4 +1,5 @@
 // Sends the upload form without leaving the page, so that a failure keeps what was chosen and pasted.
+import { ChosenFiles } from "./chosen.js";
 import { droppedFiles } from "./dropped.js";
 
 // A textarea freezes on megabytes of text, so a long paste becomes a file.
@@ -19,7 +20,7 @@ function post(url, body, onprogress) {
     request.upload.onprogress = onprogress;
     request.onerror = () =>
       reject(
-        new Error("The upload did not get through: the server is down, or a file changed or is too large for it."),
+        new Error("The upload did not get through: the server is down, or the files are too large for it."),
       );
     request.onload = () => {
       const { location, message } = request.response ?? {};
@@ -30,35 +31,36 @@ function post(url, body, onprogress) {
   });
 }
 
+const isImage = ({ type }) => type.startsWith("image/");
+
 class Uploader {
-  files = new Map();
+  chosen = new ChosenFiles();
 
   constructor(form) {
     this.form = form;
     this.part = (selector) => form.querySelector(selector);
   }
 
-  add(files) {
-    for (const [path, file] of files) this.files.set(this.#freePath(path, file), file);
-    const names = [...this.files.keys()];
-    const size = [...this.files.values()].reduce((sum, { size }) => sum + size, 0);
+  async add(files) {
+    const logs = files.filter(([path, file]) => !isImage(file) || path.includes("/"));
+    this.complain(logs.length < files.length ? "Images are not read. Paste the text instead." : "");
+    if (logs.length) this.part(".primary").focus();
+    await this.chosen.add(logs);
+    this.#list();
+  }
+
+  #list() {
+    const names = this.chosen.files.map(({ path }) => path);
+    const size = this.chosen.files.reduce((sum, { content }) => sum + content.size, 0);
     const more = names.length > 3 ? ` and ${names.length - 3} more` : "";
     this.part(".chosen span").textContent = `${names.slice(0, 3).join(", ")}${more} (${fileSize(size)})`;
     this.part(".chosen").hidden = !names.length;
-    if (files.length) this.part(".primary").focus();
-  }
-
-  /** Every node's log may be called stderr.log; only the same file given twice is dropped. */
-  #freePath(path, file) {
-    const taken = (other) => other && (other.size !== file.size || other.lastModified !== file.lastModified);
-    let free = path;
-    for (let copy = 2; taken(this.files.get(free)); copy++) free = `copy-${copy}/${path}`;
-    return free;
   }
 
   clear() {
-    this.files.clear();
-    this.add([]);
+    this.chosen = new ChosenFiles();
+    this.#list();
+    this.part("[type=file]").focus();
   }
 
   complain(message) {
@@ -67,13 +69,14 @@ class Uploader {
   }
 
   async send() {
-    const body = new FormData(this.form);
-    body.delete("files");
-    for (const [path, file] of this.files) body.append("files", file, path);
-    if (!this.files.size && !body.get("text").trim()) return this.complain("Choose a file or paste a log first.");
+    if (this.isBusy) return;
     this.complain("");
     this.setBusy(true);
     try {
+      const body = new FormData(this.form);
+      body.delete("files");
+      for (const { path, content } of await this.chosen.toSend()) body.append("files", content, path);
+      if (!body.has("files") && !body.get("text").trim()) throw new Error("Choose a file or paste a log first.");
       location.assign(await post(this.form.action, body, (event) => this.#showProgress(event)));
     } catch (error) {
       this.setBusy(false);
@@ -82,7 +85,9 @@ class Uploader {
   }
 
   setBusy(busy) {
-    this.part(".primary").disabled = busy;
+    this.isBusy = busy;
+    // A disabled button would lose the keyboard's focus.
+    this.part(".primary").ariaDisabled = busy;
     this.part(".sending").hidden = !busy;
   }
 
@@ -123,7 +128,9 @@ function acceptPastes(uploader) {
   document.addEventListener("paste", (event) => {
     if (event.target.matches("input") || !area.checkVisibility()) return;
     const text = event.clipboardData.getData("text");
-    const files = text.length > LONGEST_PASTE ? [new File([text], "pasted.log")] : [...event.clipboardData.files];
+    // Programs put a picture of copied text beside it.
+    const copied = [...event.clipboardData.files].filter((file) => !(text && isImage(file)));
+    const files = text.length > LONGEST_PASTE ? [new File([text], "pasted.log")] : copied;
     if (event.target === area && !files.length) return;
     event.preventDefault();
     if (files.length) return uploader.add(files.map((file) => [file.name, file]));

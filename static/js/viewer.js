@@ -22,7 +22,12 @@ async function loadMore(link) {
   template.content.querySelector(backwards ? ".more.after" : ".more.before")?.remove();
   const landmark = backwards && lines.querySelector(".row");
   const top = landmark && landmark.getBoundingClientRect().top;
+  const loaded = [...template.content.querySelectorAll("a")];
+  const hadFocus = link === document.activeElement;
+  const next = loaded.at(backwards ? -1 : 0) ?? [...lines.querySelectorAll(".row > a")].at(backwards ? 0 : -1);
   link.replaceWith(template.content);
+  showSelection();
+  if (hadFocus) next?.focus({ preventScroll: true });
   dropRepeatedHeadings();
   if (landmark) scrollBy(0, landmark.getBoundingClientRect().top - top);
   watchEnds();
@@ -46,16 +51,22 @@ function watchEnds() {
   }
 }
 
+function showSelection() {
+  const { file, line, to } = Object.fromEntries(new URLSearchParams(location.search));
+  const [first, last] = [Number(line ?? 1), Math.max(line ?? 1, to ?? 0)];
+  for (const row of lines.querySelectorAll(".row")) {
+    const number = Number(row.firstElementChild.textContent);
+    row.classList.toggle("selected", number >= first && number <= last && placeOf(row).file === file);
+  }
+}
+
 function select(row, extend) {
   const clicked = placeOf(row);
   const first = lines.querySelector(".selected");
   const from = extend && first && placeOf(first).file === clicked.file ? placeOf(first) : clicked;
   const [line, to] = [Number(from.line), Number(clicked.line)].sort((a, b) => a - b);
-  for (const other of lines.querySelectorAll(".row")) {
-    const number = Number(other.firstElementChild.textContent);
-    other.classList.toggle("selected", number >= line && number <= to && placeOf(other).file === clicked.file);
-  }
   rememberInAddress({ file: clicked.file, line, to: to > line ? to : null, after: null, before: null });
+  showSelection();
   for (const input of document.querySelectorAll("[name=file], [name=line]"))
     input.value = input.name === "file" ? clicked.file : line;
 }
@@ -73,7 +84,7 @@ function showStart() {
   if (query.has("before")) return rows.at(-1)?.scrollIntoView();
   // A filter may have hidden the line itself; then the next one stands in.
   const reached = (place) => place.file === query.get("file") && Number(place.line) >= Number(query.get("line"));
-  if (query.get("file"))
+  if (query.get("file") && !query.has("after"))
     (rows.find((row) => reached(placeOf(row))) ?? rows.at(-1))?.scrollIntoView({ block: "center" });
 }
 

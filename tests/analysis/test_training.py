@@ -177,7 +177,7 @@ def test_every_form_leads_with_what_why_the_fix_and_where_to_resume(render):
     logs = absent(said(2, "running validation"), earlier=said(0, "Saved checkpoint /c/step_5.pt", at="08:55:00"))
     text = render(report_of(logs))
     text = text[text.find('id="verdict"') + 1 :]
-    parts = ["never reached", "still evaluating", "Evaluate on every rank", "/c/step_5.pt", "rank-absent", "Watchdog"]
+    parts = ["never reached", "still evaluating", "Evaluate on every rank", "/c/step_5.pt", "Watchdog"]
     assert sorted(parts, key=text.index) == parts
 
 

@@ -1,8 +1,11 @@
+import os
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.jobs import drawn, lane, sample
+from tests.support.jobs import lines, timeout
 from tests.support.server import Server
 
 LOG = next(sample("rank-absent").iterdir())
@@ -157,3 +160,92 @@ def test_signing_in_leads_back_to_the_page_that_asked_for_it(tmp_path, open_page
         expect(page.get_by_label("Tag")).to_have_value("nightly")
         page.get_by_role("button", name="Sign out").click()
         expect(page.locator(".notice")).to_contain_text("needs its token")
+
+
+def test_files_of_one_name_size_and_time_are_all_sent(server, open_page, tmp_path):
+    page = open_page(server.url)
+    for rank in range(4):
+        (file := tmp_path / str(rank) / "stdout.log").parent.mkdir()
+        file.write_text(lines(timeout(rank, operation="BROADCAST" if rank == 2 else "ALLREDUCE")))
+        os.utime(file, (1e9, 1e9))
+        page.get_by_label("Choose files").set_input_files(file)
+    diagnose(page)
+    expect(page.locator("h1")).to_have_text("Rank 2 ran broadcast while ranks 0, 1 and 3 ran all_reduce")
+
+
+@pytest.mark.parametrize("chosen_again", [False, True])
+def test_a_growing_log_is_sent_as_it_was_when_last_chosen(server, open_page, tmp_path, chosen_again):
+    (file := tmp_path / "job.log").write_text(LOG.read_text())
+    page = open_page(server.url)
+    page.get_by_label("Choose files").set_input_files(file)
+    expect(page.locator(".chosen")).to_contain_text("job.log")
+    file.write_text(LOG.read_text() + "one more line\n" * 1000)
+    os.utime(file, (2e9, 2e9))
+    if chosen_again:
+        page.get_by_label("Choose files").set_input_files(file)
+    diagnose(page)
+    expect_rank_13(page)
+    expect(page.locator(".files li")).to_have_text([re.compile(f"{LOG.read_text().count(chr(10)) + 1000 * chosen_again:,} lines")])  # fmt: skip
+
+
+def test_text_that_comes_with_a_picture_is_pasted_and_a_picture_alone_is_explained(server, open_page):
+    page = open_page(server.url)
+    both = """text => {
+        const clipboardData = new DataTransfer();
+        clipboardData.setData("text", text);
+        clipboardData.items.add(new File(["x"], "image.png", {type: "image/png"}));
+        document.body.dispatchEvent(new ClipboardEvent("paste", {clipboardData, bubbles: true}));
+    }"""
+    page.evaluate(both, "step 1")
+    expect(page.locator("textarea")).to_have_value("step 1")
+    page.evaluate(both, "")
+    expect(page.get_by_role("alert")).to_contain_text("Images are not read")
+    expect(page.locator(".chosen")).to_be_hidden()
+
+
+def test_the_focus_stays_in_the_form_after_a_refusal_and_after_clear(server, open_page):
+    page = open_page(server.url, refused=True)
+    page.get_by_label("Choose files").set_input_files(
+        {"name": "w.bin", "mimeType": "", "buffer": bytes(range(32)) * 99}
+    )
+    page.get_by_role("button", name="Diagnose").press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("w.bin")
+    expect(page.get_by_role("button", name="Diagnose")).to_be_focused()
+    page.get_by_role("button", name="Clear").press("Enter")
+    expect(page.get_by_label("Choose files")).to_be_focused()
+
+
+def test_another_jobs_log_is_pointed_out_and_can_be_taken_out_with_the_shown_token(server, open_page):
+    page = open_page(server.url)
+    page.get_by_label("Choose files").set_input_files(LOG)
+    diagnose(page)
+    page.get_by_text("Add a missing log").click()
+    page.get_by_label("Choose files").set_input_files(stranger := next(sample("cuda-oom").iterdir()))
+    page.get_by_role("button", name="Add to this diagnosis").click()
+    expect(page.locator(".caveat")).to_contain_text("2 runs")
+    page.get_by_text("Delete token").click()
+
+    other = open_page(page.url)
+    other.get_by_text("Add a log, analyse again, or delete").click()
+    other.get_by_label("Delete token").fill(page.locator("#manage pre").text_content())
+    other.get_by_role("button", name="Unlock").click()
+    other.get_by_text("Take a file out").click()
+    other.locator("select[name=file]").select_option(stranger.name)
+    other.get_by_role("button", name="Take it out").click()
+    expect(other.locator(".files li")).to_have_count(1)
+    expect_rank_13(other)
+    expect(other.locator(".caveat")).to_have_count(0)
+
+
+def test_the_end_of_an_analysis_does_not_wipe_what_is_being_added(tmp_path, open_page):
+    with Server(tmp_path, workers=0) as server:
+        answer = server.upload(sample("rank-absent"), wait=0).json()
+        page = open_page(answer["url"])
+        page.get_by_text("Add a log, analyse again, or delete").click()
+        page.get_by_label("Delete token").fill(answer["delete_token"])
+        page.get_by_role("button", name="Unlock").click()
+        page.get_by_text("Add a missing log").click()
+        page.locator("textarea").fill("half a paste")
+        page.route("**/api/v1/diagnoses/*", lambda route: route.fulfill(json={"status": "done"}))
+        expect(page.get_by_text("The analysis has ended")).to_be_visible()
+        expect(page.locator("textarea")).to_have_value("half a paste")

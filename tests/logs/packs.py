@@ -29,7 +29,7 @@ def opened(blob, reads=None):
     return Pack(read, len(blob))
 
 
-def ranks_by_label(_, lines):
+def ranks_by_label(_, lines, __):
     return lines.str.extract(r"^(\d+): ").cast(pl.Int64)
 
 

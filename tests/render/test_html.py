@@ -3,16 +3,16 @@ from dataclasses import replace
 import pytest
 
 from app.diagnosis import diagnose_paths
-from app.render.contrast import healthy_peer, unshared
+from app.render.contrast import Entry, healthy_peer, of_lines
 from app.render.html import as_offline_html
 from app.render.markdown import as_markdown
 from app.render.overview import host_grid
-from app.render.quoting import gist
+from app.render.quoting import excerpt, gist
 from app.render.templating import environment
 from app.render.text import as_text
 from app.render.view import ReportView
 from app.report import Camp, Comparison, WaitLink
-from app.resources import SAMPLES
+from app.resources import SAMPLES, STATIC
 from tests.render.reports import hostile_job, hung_job
 
 
@@ -32,6 +32,11 @@ def test_the_report_of_16384_ranks_stays_small_whatever_its_shape(ranks_per_host
         for lane in report.attempts[0].lanes
     ]
     assert len(served_body(report).encode()) < 600_000
+
+
+def test_the_page_of_100000_ranks_is_under_a_megabyte_with_its_scripts_and_styles():
+    assets = sum(file.stat().st_size for file in STATIC.glob("*/*"))
+    assert len(served_body(hung_job(100_000)).encode()) + assets < 900_000
 
 
 def test_the_grid_of_a_huge_job_names_the_culprits_host():
@@ -64,7 +69,10 @@ def test_a_report_with_no_lanes_or_findings_still_renders():
 
 
 def test_the_peer_is_an_ordinary_rank_other_than_rank_0():
-    assert healthy_peer(hung_job(4, culprit=1).attempts[0], 1).rank == 2
+    attempt = hung_job(4, culprit=1).attempts[0]
+    for lane in attempt.lanes:
+        lane.moments.append(replace(lane.moments[0], kind="last-line"))
+    assert healthy_peer(attempt, attempt.lanes[0]).rank == 2
 
 
 @pytest.mark.parametrize(
@@ -81,8 +89,25 @@ def test_a_short_quotation_skips_the_prefixes(line):
     assert gist(line) == "the message"
 
 
-def test_lines_that_differ_only_in_numbers_are_shared():
-    assert unshared(["[rank2] step 5", "[rank2] loading shard 9"], ["[rank11] step 6"]) == {"[rank2] loading shard 9"}
+def test_two_ranks_are_lined_up_round_by_round_and_part_at_their_last_difference():
+    def rounds(rank, last):
+        return [Entry(f"[rank{rank}]: {what} step {step} in 0.{rank} s") for step in range(last) for what in ("read", "ran")]  # fmt: skip
+
+    own, peer = [Entry("I am special"), *rounds(2, 50), Entry("loading shard 9")], rounds(11, 52)
+    found = of_lines("", own, peer, hung_job(4, culprit=2).attempts[0].lanes[:2])
+    assert [(block.is_shared, len(block.own)) for block in found.earlier] == [(False, 1), (True, 97)]
+    assert [(block.own, block.peer) for block in found.later] == [(own[-1:], peer[-4:])]
+
+
+def test_the_deciding_line_is_cut_around_what_decides():
+    line = "[rank3]: " + "before " * 80 + "OpType=BROADCAST" + " after" * 80
+    text, [(start, end)] = excerpt(line, [(line.index("OpType"), line.index(" after"))])
+    assert (text[start:end], text[:9], text[-8:], len(text) < 160) == (
+        "OpType=BROADCAST",
+        "… before ",
+        " after …",
+        True,
+    )
 
 
 @pytest.mark.parametrize("logs", sorted(SAMPLES.glob("*/logs")), ids=lambda logs: logs.parent.name)

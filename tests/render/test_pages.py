@@ -1,12 +1,14 @@
 """The pages as a client without scripts gets them."""
 
 import html
+import json
 import re
 
 import httpx
 import pytest
 
 from app.catalogue import ENTRIES
+from tests.analysis.test_dumps import dump, entry
 from tests.browser.jobs import sample, share, wide_hang
 from tests.support.server import Server
 
@@ -155,3 +157,57 @@ def test_the_page_of_16384_ranks_is_under_a_megabyte_and_the_rest_is_a_link_away
     assert "Rank 9000" in words(page)
     assert len(page.content) < 900_000
     assert "rank 16383" in words(server.http.get(f"{link}/ranks?page=64"))
+
+
+@pytest.mark.parametrize("suffix", ["html", "md", "json"])
+def test_a_download_says_which_job_it_is_about(server, hang, suffix):
+    download = server.http.get(f"{hang}/report.{suffix}").text
+    assert ("nightly" in download, "https://ci.test/7" in download) == (True, True)
+
+
+def test_the_api_pages_command_has_the_token(server):
+    assert 'curl -H "Authorization: Bearer $RANKLANE_UPLOAD_TOKEN"' in words(server.http.get("/docs"))
+
+
+@pytest.mark.parametrize(
+    ("message", "id"),
+    [
+        ("Watchdog caught collective operation timeout", "watchdog-timeout"),
+        ("CUDA out of memory", "cuda-oom"),
+        ("Address already in use", "port-in-use"),
+        ("Connection reset by peer", "peer-lost"),
+        ("DDP expects same model across all ranks", "model-mismatch"),
+        ("exitcode  : -9 (pid: 12)", "rank-killed"),
+        ("unhandled system error", "peer-lost"),
+        ("KeyError: 'label'", "rank-exception"),
+        ("<b>pizza", None),
+    ],
+)
+def test_the_catalogue_finds_a_message(server, message, id):
+    found = re.findall(r'<article id="([\w-]+)"', server.http.get("/catalogue", params={"q": message}).text)
+    assert next(iter(found), None) == id
+
+
+def test_a_comparison_shows_the_last_collectives_of_dumps(server):
+    link = upload(server, {f"trace_{rank}": json.dumps(dump(*[entry(50, False)] * (rank != 1))).encode() for rank in range(4)})  # fmt: skip
+    assert re.search(
+        r"Last collectives .*They part here .*not completed", words(server.http.get(f"{link}/compare?rank=1"))
+    )
+
+
+def test_a_ranks_lines_hold_the_line_that_its_lane_cites(server):
+    same = "terminate called after throwing an instance of 'std::runtime_error'"
+    watchdog = [f"  what():  [Rank {r}] Watchdog caught collective operation timeout:WorkNCCL(OpType=BROADCAST, Timeout(ms)=1800000) ran for 180{r}710 milliseconds before timing out." for r in (3, 2)]  # fmt: skip
+    link = upload(server, "\n".join([same, watchdog[0], same, watchdog[1], ""]).encode())
+    assert "[Rank 2] Watchdog caught" in words(server.http.get(f"{link}/log?rank=2"))
+
+
+def test_only_the_owner_takes_a_file_out_and_never_the_last(server):
+    files = {"a.log": b"[rank0]: KeyError: 'private words'\n", "b.log": b"step 1\n"}
+    answer = server.upload(files, headers=BEARER).json()
+    path, owner = f"/api/v1/diagnoses/{answer['id']}", {"Authorization": f"Bearer {answer['delete_token']}"}
+    assert server.http.delete(f"{path}/files?file=a.log").status_code in (401, 403)
+    after = server.http.delete(f"{path}/files?file=a.log", headers=owner)
+    assert [file["name"] for file in after.json()["report"]["files"]] == ["b.log"]
+    assert "private words" not in after.text + server.http.get(f"{path}/lines").text
+    assert [server.http.delete(f"{path}/files?file={name}", headers=owner).status_code for name in files] == [404, 409]

@@ -34,8 +34,8 @@ def test_the_verdict_and_its_fix_come_first_then_the_lanes_and_evidence():
 
 def test_the_swimlane_shows_who_waited_and_who_was_silent():
     culprit, peers = re.findall(r"\|(.*)\|", as_text(hung_job()))
-    assert re.fullmatch(r"-+=+\.?\?+x *", culprit)
-    assert re.fullmatch(r"-+=+\.?~+T\.*x *", peers)
+    assert re.fullmatch(r"-*=+\.?\?+x *", culprit)
+    assert re.fullmatch(r"-*=+\.?~+T\.*x *", peers)
 
 
 def test_a_log_without_timestamps_says_so():

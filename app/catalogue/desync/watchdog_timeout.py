@@ -16,6 +16,7 @@ from app.catalogue.stalls import cite_waits, wait_chain
 from app.job.index import group_by
 from app.wording import clock_time, duration
 
+_MOST_NAMED = 3
 _CALLS_OF_A_START = 20
 
 
@@ -57,11 +58,17 @@ def watchdog_timeout(cause: Cause, analysis: Analysis) -> Wording:
     idle, operations = analysis.graph.holders.idle, analysis.graph.operations
     has_strays = any(state.process.kind != "worker" for state in analysis.states.that("waiting"))
     unheard = [state.process for state in idle if state.state != "behind" and not has_strays]
-    wording.detail = sentences(wording.detail, f"{Who(unheard)} reported no wait." if unheard else None)
+    others = Who(unheard) if len(unheard) <= _MOST_NAMED else f"{len(unheard):,} others"
+    wording.detail = sentences(wording.detail, f"{others} reported no wait." if unheard else None)
     wording.why_not_cause = "A rank that reports a timeout was waiting for another."
     wording.wait_chain = wait_chain(analysis, chain_to(operations, [state.process for state in idle]) or operations)
     if cause.role != "cause":
         return wording
+    if waiters and cause.node.kind != "stall":
+        wording.detail = sentences(
+            wording.detail,
+            f"The logs do not show who held {one_or_many([each.process for each in waiters], 'it', 'them')} up.",
+        )
     wording.advice, wording.in_any_case = evidence_for_next_time(analysis), longer_timeout(Case(cause, analysis))
     is_early = all((waiter.wait.sequence or 0) <= _CALLS_OF_A_START for waiter in waiters)
     if is_early and not (
@@ -73,7 +80,8 @@ def watchdog_timeout(cause: Cause, analysis: Analysis) -> Wording:
         wording.advice[1:1] = [WITHOUT_P2P, SHARED_MEMORY]
     if cause.suspects:
         why = "the rank that does not time out is usually the one at fault"
-        wording.advice.insert(0, learn(f"Find the last lines of {who(cause.suspects)}, and upload them too: {why}."))
+        named = who(cause.suspects) if len(cause.suspects) <= _MOST_NAMED else "the suspects"
+        wording.advice.insert(0, learn(f"Find the last lines of {named}, and upload them too: {why}."))
     return wording
 
 

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from time import gmtime, strftime
 
 from app.render.quoting import printable
-from app.render.swimlane.axes import Axis, axes_of
+from app.render.swimlane.axes import Axis, story_axes
+from app.render.swimlane.band import job_lane
 from app.render.swimlane.folding import Row, fold, is_worker
-from app.render.swimlane.spans import spans_of
+from app.render.swimlane.spans import spans_of, with_the_job
 from app.report import Attempt, Lane
 from app.wording import shortened
 
@@ -16,6 +17,8 @@ Paint = Callable[[str, str], str]
 SYMBOLS = {
     "startup": ("-", "start-up"),
     "running": ("=", "running"),
+    "phase": ("+", "another phase"),
+    "slow": ("#", "slow"),
     "alive": (".", "alive"),
     "waiting": ("~", "waiting"),
     "silent": ("?", "silent"),
@@ -24,17 +27,19 @@ SYMBOLS = {
     "finish": ("F", "finished"),
     "exit": ("x", "exit"),
 }
-MOST_UNFOLDED = 4
+_RIGHT = 0.9
 
 
 def draw(attempt: Attempt, width: int, paint: Paint = lambda text, _: text) -> list[str]:
-    rows = fold(attempt.lanes, MOST_UNFOLDED)
+    rows = fold(attempt)
+    if attempt.course and not any(is_worker(row.sample) and row.sample.moments for row in rows):
+        rows.insert(0, Row("", [job_lane(attempt)]))
     if not any(row.sample.moments for row in rows):
         return []
-    axis = axes_of(attempt, [row.sample for row in rows])[0]
+    axis = story_axes(attempt, [row.sample for row in rows], right=_RIGHT)[0]
     labels = [shortened(printable(row.label), 24) for row in rows]
     left, bar = max(map(len, labels)), max(20, width * 2 // 5 - 4)
-    cells = [[""] * bar if row.mixed else _cells(row.sample, axis, bar) for row in rows]
+    cells = [[""] * bar if row.mixed else _cells(with_the_job(row.sample, attempt), axis, bar) for row in rows]
     lines = [
         f"{paint(label.ljust(left), row.sample.role)} |{_painted(kinds, paint)}| "
         + _outcome(row, max(24, width - left - bar - 4))
@@ -46,7 +51,7 @@ def draw(attempt: Attempt, width: int, paint: Paint = lambda text, _: text) -> l
 
 
 def _cells(lane: Lane, axis: Axis, bar: int) -> list[str]:
-    columns = [min(bar - 1, int(place * bar)) for place in axis.places(lane)]
+    columns = [min(bar - 1, int(place * bar)) for place in axis.places(lane.moments)]
     cells = [""] * bar
     for span in spans_of(lane):
         start, end = 0 if span.start is None else columns[span.start], bar if span.end is None else columns[span.end]
@@ -76,5 +81,5 @@ def _ruler(axis: Axis, width: int) -> str:
     if axis.name != "time":
         return "in log order: too few timestamps"
     first, last = (strftime("%H:%M:%S", gmtime(axis.scale.values[end])) for end in (0, -1))
-    middle = " not to scale " if axis.scale.shortened() or axis.untimed_until else " "
+    middle = " not to scale " if len(axis.scale.values) > 2 else " "
     return first + middle.center(width - len(first + last)) + last

@@ -4,31 +4,35 @@ The browser turns it into traces (static/js/figure.js), because it alone knows t
 are open. Rows inside a fold are sent when they are asked for, which keeps the page of a huge job small.
 """
 
-from collections.abc import Callable
-from typing import Any
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import pairwise
 
-from app.render.quoting import gist, printable
-from app.render.swimlane.axes import Axis, axes_of
+from app.render.contrast import has_something_to_compare
+from app.render.quoting import printable
+from app.render.swimlane.axes import Axis, collective_axes, story_axes
+from app.render.swimlane.band import Band
+from app.render.swimlane.drawing import Drawing, Json
 from app.render.swimlane.folding import Row, fold, folded_rows
-from app.render.swimlane.spans import Span, spans_of
-from app.report import Attempt, Moment
-from app.wording import counted, duration, shortened
-
-Json = dict[str, Any]
-LONGEST_TEXT = 400
-LONGEST_GIST = 100
-CAPTIONED = ("error", "last-line")
+from app.render.swimlane.spans import with_the_job
+from app.report import Attempt, Lane
+from app.wording import counted, duration
 
 
 class Figure:
-    def __init__(self, attempt: Attempt) -> None:
-        self.rows = fold(attempt.lanes)
-        self.axes = axes_of(attempt, [row.sample for row in self.rows])
+    def __init__(self, attempt: Attempt, attempts: Sequence[Attempt] = ()) -> None:
+        self._attempt, self._band = attempt, Band(attempt, attempts)
+        self.rows = fold(attempt)
+        shown = [lane for row in self.rows for lane in row.lanes]
+        self.axes: list[Axis] = [*story_axes(attempt, shown, self._band.left), *collective_axes(shown)]
+        self._tints = _tints(attempt.lanes)
 
     def outline(self, unfolded: bool) -> Json:
         return {
             "axes": [_axis(axis) for axis in self.axes],
-            "rows": [self._row(row) for row in self.rows],
+            "left": self._band.left,
+            "rows": [*self._band.rows(self.axes), *map(self._row, self.rows)],
             "children": self._children(lambda _: unfolded),
         }
 
@@ -43,60 +47,49 @@ class Figure:
         return {row.key: [self._row(child) for child in row.children] for row in folded_rows(self.rows, wanted)}
 
     def _row(self, row: Row) -> Json:
-        lane = row.sample
-        moments = [] if row.mixed else lane.moments
-        spans = [Span("unknown", None, None, "several stories", inferred=True)] if row.mixed else spans_of(lane)
+        lane = with_the_job(row.sample, self._attempt)
+        if row.mixed:
+            lane = Lane("", "rank", "silent", -1, doing="several stories")
+        elif len({each.end for each in row.lanes}) > 1:
+            lane = replace(lane, moments=[replace(m, label="ended") if m.kind == "exit" else m for m in lane.moments])
+        drawing = Drawing().add(lane, {axis.name: axis for axis in self.axes}, tint=self._tints.get(lane.operation, 0))
         return {
             "key": row.key,
-            "label": printable(row.label),
+            "label": printable(row.heading),
             "where": printable(row.whereabouts),
-            "role": "rank" if row.mixed else lane.role,
+            "role": lane.role,
             "count": len(row.lanes),
             "sample": None if row.mixed else printable(lane.name),
             "rank": lane.rank if len(row.lanes) == 1 else None,
-            "spans": [_span(span) for span in spans],
-            "moments": [_moment(moment) for moment in moments],
-            "places": {axis.name: [round(x, 6) for x in axis.places(lane)] if moments else [] for axis in self.axes},
-        }
+            "comparable": has_something_to_compare(lane),
+        } | drawing.as_json()
 
 
-def _span(span: Span) -> Json:
-    label = shortened(printable(span.label).replace("`", ""), LONGEST_TEXT)
-    return {"kind": span.kind, "start": span.start, "end": span.end, "label": label, "inferred": span.inferred}
-
-
-def _moment(moment: Moment) -> Json:
-    return {
-        "kind": moment.kind,
-        "time": moment.time,
-        "inferred": moment.inferred,
-        "label": shortened(printable(moment.label).replace("`", ""), LONGEST_TEXT),
-        "gist": shortened(printable(gist(moment.text)), LONGEST_GIST) if moment.kind in CAPTIONED else "",
-        "file": moment.file,
-        "line": moment.line,
-        "text": shortened(printable(moment.text), LONGEST_TEXT),
-    }
+def _tints(lanes: Sequence[Lane]) -> dict[str, int]:
+    """The operation that most of the blameless waited in comes first. Sizes count only where a culprit's differs."""
+    counts = Counter(lane.operation for lane in lanes if lane.operation and lane.role != "culprit")
+    odd = dict.fromkeys(lane.operation for lane in lanes if lane.role == "culprit" and lane.operation not in counts)
+    names = {operation: operation.partition(" ")[0] for operation, _ in counts.most_common()}
+    kinds = list(dict.fromkeys(names.values()))
+    tints = {operation: kinds.index(name) for operation, name in names.items()}
+    return tints | {operation: len(kinds) + place for place, operation in enumerate(filter(None, odd))}
 
 
 def _axis(axis: Axis) -> Json:
+    values = axis.scale.values
+    # Log order claims no scale.
+    pieces = pairwise(values) if len(values) > 2 and axis.name != "order" else ()
     return {
         "name": axis.name,
         "title": axis.title,
         "stall": axis.stall,
-        "values": axis.scale.values,
+        "values": values,
         "places": [round(place, 6) for place in axis.scale.places],
-        "stretches": _stretches(axis),
+        "stretches": [
+            {"start": axis.scale(low), "end": axis.scale(high), "label": _length(axis, high - low)}
+            for low, high in pieces
+        ],
     }
-
-
-def _stretches(axis: Axis) -> list[Json]:
-    """Captions for the parts of the axis that are not to scale. Log order claims no scale."""
-    untimed = [{"start": 0, "end": axis.untimed_until, "label": "no timestamps"}] if axis.untimed_until else []
-    return untimed + [
-        {"start": axis.scale(low), "end": axis.scale(high), "label": _length(axis, high - low)}
-        for low, high in axis.scale.shortened()
-        if axis.name != "order"
-    ]
 
 
 def _length(axis: Axis, length: float) -> str:

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import ceil
 
-from app.report import Lane
+from app.report import Attempt, Lane
 from app.wording import counted, rank_ranges
 
 MOST_UNFOLDED = 16
+_ROLES = ("culprit", "suspect", "rank")
+_STATES = {"no-output": "with no output"}
 
 
 @dataclass
@@ -20,8 +22,8 @@ class Row:
 
     @property
     def sample(self) -> Lane:
-        """The lane that is drawn for the whole row."""
-        return self.lanes[0]
+        """The lane that is drawn for the whole row. Rank 0 does much that the others do not."""
+        return self.lanes[self.lanes[0].rank == 0 and len(self.lanes) > 1]
 
     @cached_property
     def mixed(self) -> bool:
@@ -39,15 +41,26 @@ class Row:
         return counted(len(ranks), "rank") if ranges.endswith("more") else f"ranks {ranges}"
 
     @property
+    def heading(self) -> str:
+        """Such as `15 ranks waiting`, above its `whereabouts`."""
+        if len(self.lanes) == 1 or (self.sample.role != "rank" and self.label.count(",") < 2):
+            return self.label
+        are_ranks = all(lane.rank is not None for lane in self.lanes)
+        state: str = "waiting" if any(moment.kind == "wait" for moment in self.sample.moments) else self.sample.state
+        state = "" if self.mixed or self.sample.role != "rank" else _STATES.get(state, state)
+        return f"{counted(len(self.lanes), 'rank' if are_ranks else 'process')} {state}".strip()
+
+    @property
     def whereabouts(self) -> str:
         hosts = list({lane.host for lane in self.lanes if lane.host})
         where = counted(len(hosts), "host") if len(hosts) > 1 else "".join(hosts)
-        where = "" if self.label.endswith(f" {where}") else where
+        where = "" if self.heading.endswith(f" {where}") else where
         if len(self.lanes) > 1:
-            what = counted(len(self.lanes), "rank") if self.label.startswith("ranks") else ""
+            ranges = rank_ranges((lane.rank for lane in self.lanes if lane.rank is not None), most=4)
+            parts = [ranges * (ranges not in self.heading), where]
         else:
-            what = "" if self.sample.gpu is None else f"GPU {self.sample.gpu}"
-        return " · ".join(filter(None, [where, what]))
+            parts = [where, "" if self.sample.gpu is None else f"GPU {self.sample.gpu}"]
+        return " · ".join(filter(None, parts))
 
     @cached_property
     def children(self) -> list["Row"]:
@@ -59,18 +72,21 @@ class Row:
         return [Row(f"{self.key}.{index}", lanes) for index, lanes in enumerate(_in_blocks(groups))]
 
 
-def fold(lanes: Sequence[Lane], most_unfolded: int = MOST_UNFOLDED) -> list[Row]:
-    """The top rows, in the lanes' own order, which puts culprits first.
+def fold(attempt: Attempt) -> list[Row]:
+    """The top rows: culprits, suspects, and then the other stories from the rarest to the commonest.
 
-    Beside the ranks, the launcher and the lines that name no process get a row only if something happened in them.
+    Beside the ranks, the launcher and the lines that name no process get a row only for what the band does not show.
     """
-    workers = [lane for lane in lanes if is_worker(lane)]
-    groups = [[lane] for lane in workers] if len(workers) <= most_unfolded else _grouped(workers, _story)
+    workers = [lane for lane in attempt.lanes if is_worker(lane)]
+    if attempt.course and not any(worker.moments or worker.role != "rank" for worker in workers):
+        workers = []  # No line names a rank, so the band is all that is known.
+    groups = sorted(_grouped(workers, _story), key=lambda lanes: (_ROLES.index(lanes[0].role), len(lanes)))
     if len(groups) > MOST_UNFOLDED:
-        groups[MOST_UNFOLDED - 1 :] = [[lane for group in groups[MOST_UNFOLDED - 1 :] for lane in group]]
-    others = [lane for lane in lanes if not is_worker(lane)]
-    if any(worker.moments for worker in workers):
-        others = [lane for lane in others if any(m.kind not in ("first-line", "last-line") for m in lane.moments)]
+        groups[MOST_UNFOLDED - 2 : -1] = [[lane for group in groups[MOST_UNFOLDED - 2 : -1] for lane in group]]
+    others = [lane for lane in attempt.lanes if not is_worker(lane)]
+    if attempt.course or any(worker.moments for worker in workers):
+        news = ("error", *(() if attempt.course else ("finish", "last-progress")))
+        others = [lane for lane in others if any(moment.kind in news for moment in lane.moments)]
     groups += _grouped(others, lambda lane: lane.role)
     return [Row(str(index), group) for index, group in enumerate(groups)]
 

@@ -15,7 +15,7 @@ Viewing
     logs.around(file, line, only, count=200)       raises `UnknownFile`; a line past the end means the last
     logs.after(cursor, only, count=200)            None: from the start
     logs.before(cursor, only, count=200)           None: from the end
-    logs.last_lines(lane, count=40)                of a report's `Lane`
+    logs.last_lines(lane, count=40)                of a report's `Lane`; `lines_of` takes one of its files
 
 `only` is an optional `Filter(files, rank, severity, search)`, and each query answers with a `Page(lines, earlier,
 later)`. All files count as one run of `logs.line_count` lines, and a cursor is a place in that run, so it stays good

@@ -36,11 +36,14 @@ def write_masked(
     return contents
 
 
-def write_again(pack: Pack, file: IO[bytes], secrets: Secrets) -> Contents:
-    """With today's rules."""
+def write_again(pack: Pack, file: IO[bytes], secrets: Secrets, without: int | None = None) -> Contents:
+    """With today's rules, and without the file of that number."""
     was = pack.contents
     intake = Intake(bytes_read=was.bytes_read, files_seen=was.files_seen, problems=list(was.problems))
-    return write_pack(pack.documents(was.names, Intake()), intake, file, secrets, was.masked_secrets)
+    if without is not None:
+        intake.bytes_read, intake.files_seen = max(was.bytes_read - was.sizes[without], 0), was.files_seen - 1
+    documents = (each for number, each in enumerate(pack.documents(was.names, Intake())) if number != without)
+    return write_pack(documents, intake, file, secrets, was.masked_secrets)
 
 
 def pack_in(file: IO[bytes]) -> Pack:

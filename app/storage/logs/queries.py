@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from parsers.escapes import ESCAPES
 
 Severity = Literal["info", "warning", "error"]
-RanksOf = Callable[[str, pl.Series], pl.Series]
+RanksOf = Callable[[str, pl.Series, pl.Series], pl.Series]
 
 LONGEST_SHOWN = 4000
 _ESCAPES = re.compile(ESCAPES.encode())

@@ -6,7 +6,7 @@ from itertools import islice
 from app.report import FileInfo, Lane
 from app.storage.logs.pack import Pack
 from app.storage.logs.queries import Filter, Line, Page, RanksOf
-from app.storage.logs.table import FileTable
+from app.storage.logs.table import FileTable, UnknownFile
 from app.storage.logs.walk import Walk
 from parsers.sources import Document, Intake
 
@@ -16,7 +16,7 @@ _EVERYTHING = Filter()
 
 class StoredLogs:
     def __init__(self, packs: Sequence[Pack], ranks_of: RanksOf | None = None) -> None:
-        """`ranks_of(file_name, lines)` gives each line's global rank. Without it, no line has one."""
+        """`ranks_of(file_name, lines, their_numbers)` gives each line's global rank. Without it, no line has one."""
         self._table = FileTable(packs)
         self._ranks_of = ranks_of
         self.line_count = self._table.line_count
@@ -55,18 +55,37 @@ class StoredLogs:
         return Page(lines=lines, earlier=earlier, later=self._walk(cursor, only, 0, backwards=False)[1])
 
     def last_lines(self, lane: Lane, count: int = 40) -> Page:
+        """From the file that the lane ends in."""
+        last = next((moment.file for moment in lane.moments if moment.kind == "last-line" and moment.line), None)
+        return self.lines_of(lane, last, count) if last else Page(lines=[], earlier=None, later=None)
+
+    def lines_of(self, lane: Lane, file: str, count: int) -> Page:
         """The report knows where the lane ends, which may be gigabytes before the log does, or in an earlier attempt.
 
-        The lines come from that one file. A lane of unknown rank gets all that the file has up to there.
+        A lane of unknown rank gets all that the file has up to there.
         """
-        last = (moment for moment in lane.moments if moment.kind == "last-line")
-        if not (ends := [(moment.order, moment.file, moment.line) for moment in last if moment.file and moment.line]):
-            return Page(lines=[], earlier=None, later=None)
-        _, file, line = max(ends)
+        places = self._table.places(file)
+        last = next((m.line for m in lane.moments if m.kind == "last-line" and m.file == file), None)
+        first, end = dict(zip(lane.sources, lane.extents, strict=False)).get(file, (1, len(places)))
         # The last line is the lane's on the report's word, whatever its prefix says.
-        end = self.around(file, line, Filter(files=[file]), 1)
-        page = self.before(self._table.places(file).start + line - 1, Filter(files=[file], rank=lane.rank), count - 1)
-        return Page(lines=page.lines + end.lines, earlier=page.earlier, later=end.later)
+        closing = self.around(file, last, Filter(files=[file]), 1).lines if last else []
+        cursor = places.start + (last - 1 if last else end)
+        page = self.before(cursor, Filter(files=[file], rank=lane.rank), count - len(closing))
+        lines = [line for line in page.lines if line.number >= first] + closing
+        later = cursor + len(closing)
+        return Page(lines=lines, earlier=page.earlier, later=later if later < places.stop else None)
+
+    def count(self, only: Filter) -> tuple[int, bool]:
+        """How many lines match, and whether that is all of them."""
+        lines, later = self._walk(0, only, MOST_LINES, backwards=False)
+        return len(lines), later is None
+
+    def place_of(self, file: str) -> tuple[int, int]:
+        """The number of its pack, and its own in that."""
+        for place, (_, names) in enumerate(self._named_packs()):
+            if file in names:
+                return place, names.index(file)
+        raise UnknownFile(file)
 
     def _walk(self, cursor: int, only: Filter, count: int, *, backwards: bool) -> tuple[list[Line], int | None]:
         walk = Walk(self._table, self._ranks_of, only, backwards=backwards)

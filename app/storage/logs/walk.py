@@ -64,7 +64,8 @@ class Walk:
         rows = rows.filter(pl.col("place").is_between(places[0], places[-1]))
         rows = rows.head(missing) if self._only.rank is None else rows
         self._work += _WORK_PER_CALL + _WORK_PER_LINE_ATTRIBUTED * rows.height
-        ranks = self._ranks_of(name, rows["text"].str.head(LONGEST_SHOWN)) if self._ranks_of else None
+        numbers = rows["place"] - places.start + 1
+        ranks = self._ranks_of(name, rows["text"].str.head(LONGEST_SHOWN), numbers) if self._ranks_of else None
         rows = rows.with_columns(rank=ranks if ranks is not None else pl.lit(None, pl.Int64)).with_row_index()
         kept = (rows if self._only.rank is None else rows.filter(pl.col("rank") == self._only.rank)).head(missing)
         self._lines += (

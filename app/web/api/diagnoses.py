@@ -30,6 +30,10 @@ class Sending(Waiting):
     filename: str | None = Field(None, max_length=400, description="The name of a raw body.")
 
 
+class Removing(Waiting):
+    file: str = Field(description="Its name in the list of stored files.")
+
+
 class Uploading(Sending, UploadFields):
     pass
 
@@ -96,12 +100,25 @@ async def add_files(
     return await _upload(request, visit, query, to=diagnosis)
 
 
+@router.delete("/{id}/files", responses=_answers({200: "The analysis has ended.", 202: _PENDING}))
+async def remove_file(
+    request: Request, visit: CurrentVisit, diagnosis: LinkedDiagnosis, query: Annotated[Removing, Query()]
+) -> Response:
+    """Take one file out of a diagnosis, and analyse the rest. Needs its delete token or the server's token."""
+    await run_in_threadpool(visit.remove_file, diagnosis, query.file)
+    return await _analysed_again(request, visit, diagnosis, query)
+
+
 @router.post("/{id}/reanalyse", responses=_answers({200: "The analysis has ended.", 202: _PENDING}))
 async def reanalyse(
     request: Request, visit: CurrentVisit, diagnosis: LinkedDiagnosis, query: Annotated[Waiting, Query()]
 ) -> Response:
     """Analyse the stored logs with today's catalogue. Needs the delete token or the server's token."""
     await run_in_threadpool(visit.reanalyse, diagnosis)
+    return await _analysed_again(request, visit, diagnosis, query)
+
+
+async def _analysed_again(request: Request, visit: Visit, diagnosis: StoredDiagnosis, query: Waiting) -> Response:
     diagnosis = await settled(visit.service, diagnosis.id, query.wait)
     status = 202 if diagnosis.status == "pending" else 200
     return await run_in_threadpool(answer, visit, diagnosis, chosen_format(request, query.format), status=status)

@@ -45,7 +45,8 @@ def diagnosis_page(
 def folded_lanes(
     visit: CurrentVisit, diagnosis: LinkedDiagnosis, attempt: int | None = None, row: str = "", rank: int | None = None
 ) -> Response:
-    figure = Figure(chosen_attempt(finished_report(visit, diagnosis), attempt))
+    report = finished_report(visit, diagnosis)
+    figure = Figure(chosen_attempt(report, attempt), report.attempts)
     return JSONResponse(figure.way_to_row(row) if rank is None else figure.way_to_rank(rank))
 
 

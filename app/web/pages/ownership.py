@@ -26,6 +26,14 @@ async def add_logs(request: Request, visit: CurrentVisit, diagnosis: LinkedDiagn
     return redirect(request, f"/d/{diagnosis.id}")
 
 
+@router.post("/remove")
+def remove_file(
+    request: Request, visit: CurrentVisit, diagnosis: LinkedDiagnosis, file: Annotated[str, Form()] = ""
+) -> Response:
+    visit.remove_file(diagnosis, file)
+    return redirect(request, f"/d/{diagnosis.id}")
+
+
 @router.post("/reanalyse")
 def reanalyse(request: Request, visit: CurrentVisit, diagnosis: LinkedDiagnosis) -> Response:
     visit.reanalyse(diagnosis)

@@ -1,23 +1,38 @@
 """Pages generated from the code: the catalogue from its entries, and the API's from its OpenAPI description."""
 
-from typing import Any
+from functools import cache
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 
 from app.catalogue import ENTRIES, catalogue_version
 from app.catalogue.manual import signs_of
+from app.catalogue.messages import Messages
 from app.web.pages.responses import page
+from parsers.producers import all_patterns
 
 router = APIRouter()
 
 
+@cache
+def _messages() -> Messages:
+    return Messages(all_patterns())
+
+
 @router.get("/catalogue")
-def catalogue(request: Request) -> Response:
+def catalogue(request: Request, q: Annotated[str, Query(max_length=4000)] = "") -> Response:
     families: dict[str, list[Any]] = {}
-    for entry in ENTRIES:
-        families.setdefault(entry.family, []).append(entry)
+    for entry in _messages().search(q) if q.strip() else ENTRIES:
+        families.setdefault("best match first" if q.strip() else entry.family, []).append(entry)
     return page(
-        request, "catalogue.html", families=families, signs_of=signs_of, count=len(ENTRIES), version=catalogue_version()
+        request,
+        "catalogue.html",
+        families=families,
+        signs_of=signs_of,
+        quoted=_messages().quoted,
+        q=q,
+        count=len(ENTRIES),
+        version=catalogue_version(),
     )
 
 

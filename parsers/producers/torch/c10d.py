@@ -212,6 +212,7 @@ PATTERNS = [
         {
             "NCCL error in: ../ProcessGroupNCCL.cpp:1275, internal error, NCCL version 2.14.3": {"summary": "internal error", "version": "2.14.3"},
             "RuntimeError: NCCL error: unhandled cuda error (run with NCCL_DEBUG=INFO for details)": {"summary": "unhandled cuda error"},
+            "NCCL error in: NCCLUtils.hpp:275, unhandled system error (run with NCCL_DEBUG=INFO for details)": {"summary": "unhandled system error"},
         },
     ),
     Pattern(

@@ -1,7 +1,10 @@
 """What each worker was doing at the end, in a word and in a few."""
 
 from dataclasses import dataclass
+from typing import Literal
 
+from app.catalogue.phases import PHASES
+from app.catalogue.phrases import Who
 from app.catalogue.stalls import nearest_operation
 from app.diagnosis.explanation import Explanation
 from app.job.clock import before
@@ -19,6 +22,9 @@ class LaneEnd:
     end: str
     wait: Wait | None
     error: Fact | None
+    verdict: str = ""
+    unseen: Literal["absence", "wait"] | None = None  # What it did from the stall on, by its peers' account.
+    missed: int | None = None  # The collective that it never issued.
 
 
 class LaneEnds:
@@ -27,26 +33,34 @@ class LaneEnds:
         verdict = analysis.verdict
         self._roles: dict[Process, LaneRole] = dict.fromkeys(verdict.suspects, "suspect")
         self._roles |= dict.fromkeys(verdict.culprits, "culprit")
-        self.absent = set(verdict.culprits if explanation.verdict.entry.id == "rank-absent" else ())
+        self._absent = set(verdict.culprits if explanation.verdict.entry.id == "rank-absent" else ())
         self._failures = _failures(explanation)
-        nearest = nearest_operation(analysis, list(self.absent)) if self.absent else None
-        self.missed = nearest.first.sequence if nearest and not nearest.first.is_p2p else None
+        nearest = nearest_operation(analysis, list(self._absent)) if self._absent else None
+        self._missed = nearest.first.sequence if nearest and not nearest.first.is_p2p else None
         self._ended_by_ranklane = bool(analysis.run.facts.tagged("ranklane"))
+        self._verdict = _what_the_culprits_did(explanation)
 
     def of(self, worker: Process) -> LaneEnd:
         state = self._analysis.states.of[worker]
         wait = state.wait if state.state == "waiting" else None
         words, error = self._failures.get(worker, ("", None))
         if state.state == "failed" and isinstance(state.fact, Error):
-            words, error = (words if state.fact.tag else "") or state.fact.type or "error", state.fact
+            words, error = (words if state.fact.tag else "") or f"raised {state.fact.type or 'an error'}", state.fact
         lane_state, doing = self._state(worker, wait, words)
-        return LaneEnd(self._roles.get(worker, "rank"), lane_state, doing, self._end(worker), wait, error)
+        ending = LaneEnd(self._roles.get(worker, "rank"), lane_state, doing, self._end(worker), wait, error)
+        if ending.role == "culprit":
+            ending.verdict = self._verdict or doing
+            is_shown = wait or worker.died or lane_state == "finished"
+            ending.unseen, ending.missed = "absence" if lane_state == "absent" or not is_shown else None, self._missed
+        elif self._absent and ending.role == "rank" and lane_state in ("stopped", "silent") and not worker.died:
+            ending.unseen, ending.doing = "wait", "presumably waiting"
+        return ending
 
     def _state(self, worker: Process, wait: Wait | None, failure: str) -> tuple[LaneState, str]:
         run, state = self._analysis.run, self._analysis.states.of[worker].state
         if failure:
             return "failed", failure
-        if worker in self.absent:
+        if worker in self._absent:
             return "absent", self._absence(worker)
         if wait:
             return "waiting", "lost its connection" if wait.ended == "lost-peer" else f"waiting in {wait.what}"
@@ -70,7 +84,7 @@ class LaneEnds:
             return "GPU stopped"
         if stack and (frame := user_frame(stack.frames)):
             return f"in {frame}"
-        return f"never issued #{self.missed}" if self.missed else "never arrived"
+        return f"never issued #{self._missed}" if self._missed else "never arrived"
 
     def _end(self, worker: Process) -> str:
         if self._ended_by_ranklane and (worker.signalled or (worker.exit and worker.exit.signal)):
@@ -79,6 +93,18 @@ class LaneEnds:
             was_stopped = worker.signalled and worker.exit.signal and not worker.died
             return f"{worker.exit} from its launcher" if was_stopped else str(worker.exit)
         return "stopped by its launcher" if worker.signalled else ""
+
+
+def _what_the_culprits_did(explanation: Explanation) -> str:
+    """The summary without its subject, and what they were busy with instead."""
+    finding = explanation.verdict
+    summary, phase = finding.wording.summary, finding.wording.phase
+    subjects = (f"{name} " for name in (str(Who(finding.cause.culprits)), *finding.cause.node.hosts))
+    subject = next((subject for subject in subjects if summary.lower().startswith(subject.lower())), None)
+    if subject is None:
+        return ""
+    is_busy = finding.entry.id == "rank-absent" and phase not in ("", "training")
+    return summary[len(subject) :].partition(" while ")[0] + (f": still {PHASES[phase].doing}" if is_busy else "")
 
 
 def _failures(explanation: Explanation) -> dict[Process, tuple[str, Fact | None]]:
@@ -93,6 +119,9 @@ def _failures(explanation: Explanation) -> dict[Process, tuple[str, Fact | None]
             struck = finding.cause.culprits if node.kind == "outside" else [*node.processes, *finding.cause.culprits]
             if finding.entry.family != "none":
                 words |= dict.fromkeys(struck, (title, node.facts[0] if node.kind == "outside" else None))
+            if node.kind != "outside":
+                unheard = set(finding.cause.culprits) - set(() if node.kind == "silent" else node.processes)
+                words |= dict.fromkeys(unheard, ("stopped answering", None))
         if comparison and node.divergence and node.divergence.basis == "check":
             variants = comparison.variants[: len(node.divergence.variants)]
             verb = "had" if comparison.kind == "models" else "ran"
