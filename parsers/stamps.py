@@ -26,7 +26,7 @@ def stamp_text(head: pl.Expr, body: pl.Expr) -> pl.Expr:
     """A line's first timestamp, unless it is part of a sentence or a path, and so about something else."""
     stamp = for_polars("|".join(_FORMS))
     body = pl.when(body.str.contains(for_polars(_TIME))).then(body)  # This search is far cheaper than the next.
-    upto = body.str.extract(rf"^(?:.*?[\s\[(|\]:>])??(?:{stamp})", 0)
+    upto = body.str.extract(rf'^(?:.*?[\s\[(|\]:>])??(?:(?:time|ts)="?)?(?:{stamp})', 0)
     is_prose = upto.str.contains(r"[a-z]{2} [a-z]{2}|(?i:date\b|built|created|modified|until)")
     own = pl.when(~is_prose & (upto.str.len_bytes() < _HEAD_CHARACTERS)).then(upto.str.extract(f"(?:{stamp})$", 0))
     bare = body.str.extract(for_polars(r"^\[?\d\d:\d\d:\d\d(?:[.,]\d+)?[\] ]"), 0).str.strip_chars("[] ")

@@ -22,6 +22,8 @@ def caveats(analysis: Analysis, job: Job, intake: Intake) -> Iterator[str]:
     images = [problem.name for problem in intake.problems if "an image" in problem.reason]
     if images and verdict.node.kind == "stall":
         yield f"Images are not read, so {listed(images, most=2)} was not. Paste the text instead."
+    if not run.lines:
+        yield "The text reads as a description, with no output of a job in it. Paste what the job printed."
     if job.unordered:
         yield (
             f"Logs of different launches are mixed in {listed(job.unordered)}, with no times to part them by. "
@@ -73,7 +75,9 @@ def _which_run(run: Run, job: Job) -> str:
     own = files.pop(run.number)
     if set(own).isdisjoint(others := list(dict.fromkeys(chain(*files)))):
         which += f", in {listed(own, most=3)}, and not on {listed(others, most=3)}"
-    return f"The logs hold {count} runs. The verdict is on {which}."
+    sizes = sorted({each.world.size for each in job.runs if each.world.size})
+    unlike = f", which look like different jobs: of {listed(list(map(str, sizes)))} ranks" if len(sizes) > 1 else ""
+    return f"The logs hold {count} runs{unlike}. The verdict is on {which}."
 
 
 def clock_notes(run: Run) -> list[str]:

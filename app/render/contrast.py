@@ -20,6 +20,7 @@ _GROUP = re.compile(r"^group [^:]*: ")
 _JUDGED = 400
 _LONGEST_TRACEBACK = 200
 _SHARED_SHOWN = 3
+_APART_SHOWN = 5
 
 
 class Entry(NamedTuple):
@@ -89,7 +90,15 @@ def of_lines(title: str, own: Sequence[Entry], peer: Sequence[Entry], lanes: Seq
     own_end, peer_end = (_before_trouble(side, lane) for side, lane in zip((own, peer), lanes, strict=False))
     differences = [(at, i, j) for at, (tag, i, _, j, _) in enumerate(opcodes) if tag != "equal"]
     in_time = [at for at, i, j in differences if i <= own_end and j <= peer_end]
-    return _parted(title, own, peer, opcodes, next(iter(in_time[-1:] or [at for at, *_ in differences]), None))
+    parting = next(iter(in_time[-1:] or [at for at, *_ in differences]), None)
+    if parting is not None:
+        # What one of them printed all along, as rank 0 does, is not where they part.
+        tag, i, i_end, j, j_end = opcodes[parting]
+        late_i, late_j = max(min(i_end, own_end) - _APART_SHOWN, i), max(min(j_end, peer_end) - _APART_SHOWN, j)
+        if (late_i > i) != (late_j > j) and (j >= min(j_end, peer_end) or i >= min(i_end, own_end)):
+            opcodes[parting : parting + 1] = [(tag, i, late_i, j, late_j), (tag, late_i, i_end, late_j, j_end)]
+            parting += 1
+    return _parted(title, own, peer, opcodes, parting)
 
 
 def of_sequences(title: str, own: Sequence[str], peer: Sequence[str]) -> Contrast:
@@ -109,8 +118,8 @@ def _parted(
 ) -> Contrast:
     blocks = [Block(tag == "equal", own[i:i_end], peer[j:j_end]) for tag, i, i_end, j, j_end in opcodes]
     earlier, later = (blocks, []) if parting is None else (blocks[:parting], blocks[parting:])
-    if not earlier:
-        return Contrast(title, [], [], later)
+    if not (earlier and earlier[-1].is_shared):
+        return Contrast(title, earlier, [], later)
     last, cut = earlier.pop(), -_SHARED_SHOWN
     earlier += [Block(True, last.own[:cut], last.peer[:cut])] if last.own[:cut] else []
     return Contrast(title, earlier, [Block(True, last.own[cut:], last.peer[cut:])], later)

@@ -41,6 +41,7 @@ _UNSAFE = {
     "unreadable": "the job could not read it",
 }
 _VAGUE_SECONDS = 300
+_LANES_DATED = 64
 _AFTER_THE_WORK = ("healthy", "exit-hang")
 
 
@@ -124,15 +125,24 @@ def when(report: Report) -> str:
     """Such as `Stopped at step 240, 7 April 05:26`, by the logs' own clock."""
     verdict = report.verdict
     attempt = next((attempt for attempt in report.attempts if attempt.number == verdict.attempt), None)
-    moments = [*attempt.course, *(moment for lane in attempt.lanes[:1] for moment in lane.moments)] if attempt else []
-    stop = attempt.stall if attempt and verdict.cause != "loss-nan" else None
+    if attempt is None:
+        return ""
+    stop = attempt.stall if verdict.cause != "loss-nan" else None
     verb = "Finished" if verdict.cause in _AFTER_THE_WORK else "Stopped" if stop else "The logs end"
-    step = "" if verdict.step is None else f" at step {verdict.step:,}"
+    reached = next((moment.label for moment in attempt.course if moment.kind == "last-progress"), "")
+    step = "" if verdict.step is None else f" at {reached or f'step {verdict.step:,}'}"
+    # With no time for the stop itself, only what came after it can date it.
+    lanes = [*attempt.lanes[:_LANES_DATED], *attempt.lanes[-2:]]
+    later = [
+        m.time for lane in lanes for m in lane.moments if m.time and m.kind in ("timeout", "error", "exit", "finish")
+    ]
     if stop and stop.time is not None:
         earliest, latest = stop.between or (0, 0)
         time, nearness = stop.time, "about " * (latest - earliest > _VAGUE_SECONDS)
-    elif times := [moment.time for moment in moments if moment.time is not None]:
-        time, nearness = max(times), "by " * bool(stop)
+    elif attempt.timed and attempt.course and not stop:
+        time, nearness = attempt.course[-1].time or 0, ""
+    elif later and not (stop and verb == "Finished"):
+        time, nearness = min(later), "by "
     else:
         return verb + step if step else ""
     return f"{verb}{f'{step},' if step else ':' * (not nearness)} {nearness}{day_and_time(time, report.year_known)}"

@@ -75,14 +75,24 @@ export class RowCaptions {
     const obstacles = [...this.words, ...this.bars];
     const places = [1, -1].map((side) => this.#beside(mark.x, side, obstacles));
     const colour = mark.telling && tone !== "ink" ? tone : MARK_STYLES[mark.kind].colour;
-    this.#write(mark.words, places, { bold: mark.telling && tone === "bad", colour }, mark.kind !== "exit" || mark.telling);
+    this.#write(
+      mark.words,
+      places,
+      { bold: mark.telling && tone === "bad", colour },
+      mark.kind !== "exit" || mark.telling,
+    );
   }
 
   /** For a chart's line, or a checkpoint's above the band. */
   ofPlace(x, wordings, colour, lift) {
     const obstacles = lift ? [] : this.words;
     const before = this.captions.length;
-    this.#write(wordings, [1, -1].map((side) => this.#beside(x, side, obstacles)), { colour, lift }, true);
+    this.#write(
+      wordings,
+      [1, -1].map((side) => this.#beside(x, side, obstacles)),
+      { colour, lift },
+      true,
+    );
     if (lift && this.captions.length > before) this.words.pop();
   }
 }
@@ -95,7 +105,7 @@ export function captionNote({ x, y, text, side, outside, bold, lift, ...caption 
     font: { size: lift ? 11 : SIZE, weight: bold ? 650 : 500, color: colour(caption.colour) },
     showarrow: false,
     xanchor: side < 0 ? "right" : "left",
-    xshift: side * (outside ? PADDING - 5 : PADDING - 1),
+    xshift: side * (outside && !lift ? PADDING - 5 : PADDING - 1),
     yshift: lift ?? 0,
     borderpad: outside && !lift ? 1 : 0,
     bgcolor: outside && !lift ? colour("raised") : undefined,

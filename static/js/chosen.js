@@ -41,7 +41,7 @@ export class ChosenFiles {
     await this.#adding;
     for (const { path, file, content } of this.files) {
       if (content === file && file.size && !(await isReadable(file)))
-        throw new Error(`${path} has changed since it was chosen. Choose it again, or send a copy of it.`);
+        throw new Error(`The file ${path} has changed since it was chosen. Choose it again, or send a copy of it.`);
     }
     return this.files;
   }

@@ -38,7 +38,12 @@ function barsOf(row, { axis, range, perPixel }) {
       const { slim, always } = BAR_STYLES[bar.kind];
       const least = bar.telling ? LEAST_BAR_PIXELS * perPixel : 0;
       const height = row.role === "job" && !always ? 0 : slim;
-      return { ...bar, slim: height, from: Math.max(from, range[0]), to: Math.min(Math.max(to, from + least), range[1]) };
+      return {
+        ...bar,
+        slim: height,
+        from: Math.max(from, range[0]),
+        to: Math.min(Math.max(to, from + least), range[1]),
+      };
     })
     .filter(({ from, to }) => to > from);
 }
@@ -52,7 +57,7 @@ function captionsOf(row, bars, marks, view) {
     else captions.ofBar(item, tone);
   }
   const saved = marks.findLast(({ kind, words }) => kind === "checkpoint" && words.length);
-  if (saved) captions.ofPlace(saved.x, saved.words, "good", CHECKPOINT_LIFT + 2);
+  if (saved && view.sizes.gutter) captions.ofPlace(saved.x, saved.words, "good", CHECKPOINT_LIFT + 2);
   for (const { places, text } of row.notes ?? []) {
     const end = Math.max(...row.lines.flatMap((line) => line.places[view.axis.name]));
     if (end <= view.range[1]) captions.ofPlace(Math.max(end, places[view.axis.name]), [text], "bad");
@@ -105,7 +110,9 @@ export function figureOf(rows, axis, range, look) {
     const [ownBars, ownMarks] = row.role === "chart" ? [[], []] : [barsOf(row, view), marksOf(row, view)];
     if (row.role === "chart") charts.push(...chartTraces(onRow({}), view));
     bars.push(...ownBars.map(onRow));
-    marks.push(...ownMarks.map(onRow).map((mark) => ({ ...mark, lift: mark.kind === "checkpoint" ? CHECKPOINT_LIFT : 0 })));
+    marks.push(
+      ...ownMarks.map(onRow).map((mark) => ({ ...mark, lift: mark.kind === "checkpoint" ? CHECKPOINT_LIFT : 0 })),
+    );
     captions.push(...captionsOf(row, ownBars, ownMarks, view).map(onRow));
   }
   const groups = Object.values(Object.groupBy(bars, (bar) => [bar.kind, bar.tint, bar.inferred, bar.slim].join()));

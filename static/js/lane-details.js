@@ -3,7 +3,9 @@ import { element, fetchJson, withQuery } from "./dom.js";
 import { calendarDay, clockTime } from "./ticks.js";
 
 const momentName = ({ kind, label }) =>
-  (kind === "phase" && !label && "phase ends") || [kind.includes("-") && kind.replace("-", " "), label].filter(Boolean).join(": ") || kind;
+  (kind === "phase" && !label && "phase ends") ||
+  [kind.includes("-") && kind.replace("-", " "), label].filter(Boolean).join(": ") ||
+  kind;
 const momentPlace = ({ file, line }) => (line ? `${file}:${line}` : (file ?? ""));
 
 function momentTime({ time, inferred, between }) {
@@ -38,12 +40,18 @@ function lineElement(tag, home, moment) {
 export function labelOf(row, { open, selected, onclick }) {
   // Most phases are too short to hold their names.
   const key = row.phases && element("span", { class: "phases" }, row.phases);
-  const words = (name) => [element("b", {}, name), element("small", {}, row.where, key)];
+  const words = (name) => [element("b", {}, name), element("small", {}, row.where, row.where && key && " · ", key)];
   if (row.role === "chart") return element("li", { class: "chart" }, element("span", {}, ...words(row.label)));
   const blamed = row.role === "culprit" || row.role === "suspect";
   const name = blamed ? `${row.label} · ${row.role}` : row.label;
   const state = row.count > 1 ? { "aria-expanded": open } : { "aria-pressed": selected };
-  const attributes = { type: "button", "data-key": row.key, title: [name, row.where, row.phases].filter(Boolean).join("\n"), onclick, ...state };
+  const attributes = {
+    type: "button",
+    "data-key": row.key,
+    title: [name, row.where, row.phases].filter(Boolean).join("\n"),
+    onclick,
+    ...state,
+  };
   return element(
     "li",
     { class: `${row.role}${selected ? " selected" : ""}`, style: `--depth:${row.key.split(".").length - 1}` },

@@ -27,5 +27,7 @@ export async function followAnalysis(box) {
   }
   if (!isFillingIn()) return location.reload();
   const link = element("a", { href: location.pathname, target: "_blank" }, "Open the report");
-  box.replaceChildren(element("p", { role: "status" }, "The analysis has ended. ", link, ", or go on adding your log."));
+  box.replaceChildren(
+    element("p", { role: "status" }, "The analysis has ended. ", link, ", or go on adding your log."),
+  );
 }

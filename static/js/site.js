@@ -9,7 +9,10 @@ document.querySelectorAll(".pending").forEach(followAnalysis);
 
 for (const menu of document.querySelectorAll(".menu")) {
   document.addEventListener("click", ({ target }) => target.closest(".menu summary") || (menu.open = false));
-  menu.addEventListener("focusout", ({ relatedTarget }) => relatedTarget && (menu.open &&= menu.contains(relatedTarget)));
+  menu.addEventListener(
+    "focusout",
+    ({ relatedTarget }) => relatedTarget && (menu.open &&= menu.contains(relatedTarget)),
+  );
   menu.addEventListener("keydown", ({ key }) => {
     if (key !== "Escape") return;
     menu.open = false;

@@ -5,7 +5,6 @@ import { labelOf, lineAddress, selectionOf, tipOf } from "./lane-details.js";
 import { LaneTree } from "./lane-tree.js";
 
 const NARROWEST_ZOOM = 0.0005;
-const LONGEST_TAP_MILLISECONDS = 1000;
 
 /** Plotly needs plain colours and numbers, where the style sheet has variables. */
 function lookOf(stage) {
@@ -45,7 +44,8 @@ export class Swimlane {
       for (const key of query.get("open")?.split(",") ?? []) await this.tree.expand(key);
       if (/^\d{1,9}$/.test(query.get("rank")))
         this.selected = await this.tree.reveal({ rank: Number(query.get("rank")) });
-      else if (/^(job|[\d.]+)$/.test(query.get("row"))) this.selected = await this.tree.reveal({ row: query.get("row") });
+      else if (/^(job|[\d.]+)$/.test(query.get("row")))
+        this.selected = await this.tree.reveal({ row: query.get("row") });
     });
     this.#listen();
     this.part("selected")?.scrollIntoView({ block: "nearest" });
@@ -91,14 +91,13 @@ export class Swimlane {
     // The buttons are made anew, so the focus must be put back; from the details, it goes to their lane.
     const active = this.section.contains(document.activeElement) && document.activeElement;
     const focused = active && (active.dataset.key ?? this.part("selected")?.firstChild.dataset.key);
-    const labels = this.#rows()
-      .map((row) =>
-        labelOf(row, {
-          open: tree.open.has(row.key),
-          selected: row.key === selected?.key,
-          onclick: () => this.#choose(row),
-        }),
-      );
+    const labels = this.#rows().map((row) =>
+      labelOf(row, {
+        open: tree.open.has(row.key),
+        selected: row.key === selected?.key,
+        onclick: () => this.#choose(row),
+      }),
+    );
     this.part("stage").style.setProperty("--rows", labels.length);
     this.part("labels").replaceChildren(...labels);
     this.part("axes").replaceChildren(...this.#axisButtons());
@@ -168,21 +167,25 @@ export class Swimlane {
 
   #listen() {
     const plot = this.part("plot");
-    plot.on("plotly_hover", ({ points, event }) => this.#showTip(points[0].customdata, event));
+    plot.on("plotly_hover", ({ points, event }) => isTouch || this.#showTip(points[0].customdata, event));
     plot.on("plotly_unhover", () => (this.part("tip").hidden = true));
-    // A tap is told twice: as a touch, and as the mouse press that the browser makes of it.
-    let touched = -Infinity;
-    plot.addEventListener("touchstart", ({ timeStamp }) => (touched = timeStamp), { capture: true, passive: true });
-    plot.on("plotly_click", ({ points, event }) => {
-      const isAnEcho = event.type.startsWith("mouse") && event.timeStamp - touched < LONGEST_TAP_MILLISECONDS;
-      if (!isAnEcho) this.#follow(points[0].customdata);
-    });
+    // Plotly tells a tap twice, and of the point before. A finger cannot hover, so it chooses the row, which lists all.
+    let isTouch = false;
+    plot.addEventListener("pointerdown", ({ pointerType }) => (isTouch = pointerType === "touch"), { capture: true });
+    plot.addEventListener("pointerup", ({ clientY }) => isTouch && this.#tap(clientY), { capture: true });
+    plot.on("plotly_click", ({ points }) => isTouch || this.#follow(points[0].customdata));
     plot.on("plotly_relayout", (changes) => {
       const range = [changes["xaxis.range[0]"], changes["xaxis.range[1]"]];
       if (range[0] !== undefined) this.#change(() => (this.zoom = zoomFrom(range) ?? this.zoom));
     });
     matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.#drawPlot());
     new ResizeObserver(() => plot.clientWidth !== plot.layout.width && this.#drawPlot()).observe(plot);
+  }
+
+  #tap(y) {
+    const isAt = (label) => label.getBoundingClientRect().top <= y && y < label.getBoundingClientRect().bottom;
+    const row = this.#rows()[[...this.part("labels").children].findIndex(isAt)];
+    if (row && row.role !== "chart") this.#choose(row);
   }
 
   #follow({ key, moment }) {

@@ -49,11 +49,8 @@ export function ticksOf(axis, range, pixels) {
       { x: axis.places.length > 1 ? axis.places[0] : 0, text: "earlier in the logs" },
       { x: 1, text: "later" },
     ].filter(({ x }) => x >= range[0] && x <= range[1]);
-  const places = spacedPlaces(axis, range, ((range[1] - range[0]) * 125) / pixels);
+  const places = spacedPlaces(axis, range, ((range[1] - range[0]) * 150) / pixels);
   const values = places.map((place) => interpolate(axis.places, axis.values, place));
-  const texts =
-    axis.name === "time"
-      ? timeLabels(values)
-      : values.map((value) => `#${Math.round(value)}`);
+  const texts = axis.name === "time" ? timeLabels(values) : values.map((value) => `#${Math.round(value)}`);
   return places.map((x, index) => ({ x, text: texts[index] }));
 }

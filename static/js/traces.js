@@ -122,10 +122,18 @@ export function arrowShapes(bars, marks, { colour, perPixel, sizes, range }) {
       const bend = Math.max(Math.min(from, wait.from) - ARROW_PIXELS * perPixel, range[0]);
       const [back, wing] = [wait.from - 7 * perPixel, 4.5 / sizes.row];
       const start = `M${from - ("x" in cause ? 7 : 0) * perPixel},${cause.y}`;
-      const shape = (path, more) => ({ type: "path", name: "arrow", path, line: { color: colour("bad"), width: 1.5 }, ...more });
+      const shape = (path, more) => ({
+        type: "path",
+        name: "arrow",
+        path,
+        line: { color: colour("bad"), width: 1.5 },
+        ...more,
+      });
       return [
         shape(`${start} C${bend},${cause.y} ${bend},${wait.y} ${back},${wait.y}`),
-        shape(`M${wait.from},${wait.y} L${back},${wait.y - wing} L${back},${wait.y + wing} Z`, { fillcolor: colour("bad") }),
+        shape(`M${wait.from},${wait.y} L${back},${wait.y - wing} L${back},${wait.y + wing} Z`, {
+          fillcolor: colour("bad"),
+        }),
       ];
     });
 }

@@ -19,9 +19,7 @@ function post(url, body, onprogress) {
     request.responseType = "json";
     request.upload.onprogress = onprogress;
     request.onerror = () =>
-      reject(
-        new Error("The upload did not get through: the server is down, or the files are too large for it."),
-      );
+      reject(new Error("The upload did not get through: the server is down, or the files are too large for it."));
     request.onload = () => {
       const { location, message } = request.response ?? {};
       if (location) resolve(location);

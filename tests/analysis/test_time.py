@@ -66,3 +66,8 @@ def test_a_log_without_times_runs_in_log_order():
 def test_stdout_that_lands_after_the_error_does_not_undo_it():
     log = lines(traceback("KeyError: 1"), (f"step {step} loss 2.0" for step in range(9)))
     assert report_of(log).verdict.cause == "rank-exception"
+
+
+def test_a_logfmt_line_has_its_time():
+    rounds = (f"time=2026-03-14T08:5{n}:00.123+00:00 level=info step={n} loss=2.{n}" for n in range(1, 6))
+    assert report_of(lines(rounds)).attempts[0].timed

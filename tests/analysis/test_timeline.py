@@ -6,6 +6,7 @@ from itertools import pairwise
 import pytest
 
 from app.render.overview import last_line, unusual_first
+from app.render.phrases import when
 from app.render.swimlane.figure import Figure
 from app.render.swimlane.folding import fold
 from app.resources import SAMPLES
@@ -141,3 +142,13 @@ def test_phases_come_from_what_began_and_not_from_settings():
 def test_a_skipped_screenshot_is_said_at_the_top():
     report = report_of({"note.txt": "my job hangs, see the screenshot\n", "shot.png": b"\x89PNG" + bytes(99)})
     assert report.verdict.caveats[0].startswith("Images are not read")
+
+
+def test_a_time_from_start_up_does_not_date_a_stop_that_has_none():
+    log = lines("[rank0]: 2026-03-14 08:00:00,000 INFO hello", (f"[rank0]: step {n} loss 2.{n}" for n in range(1, 9)), traceback("KeyError: 3", rank=0))  # fmt: skip
+    assert when(report_of(log)) == "Stopped at step 8"
+
+
+def test_the_loss_is_the_last_stages_and_not_a_placeholder():
+    rounds = [f"[rank{r}]: step: {n} loss: {-4 if r < 3 else 9 - n:.4f} memory: 1{r}.{n}GiB" for n in range(1, 7) for r in (3, 2, 1, 0)]  # fmt: skip
+    assert [point.value for point in attempt_of(lines(rounds)).curves[-1].points] == [8, 7, 6, 5, 4, 3]

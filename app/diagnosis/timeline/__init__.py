@@ -21,7 +21,7 @@ def attempt_of(explanation: Explanation) -> Attempt:
         timed=ruler.is_timed,
         stall=onset.stall,
         lanes=lanes_of(explanation, Moments(explanation, ruler, onset, courses)),
-        is_restart=run.is_a_restart,
+        is_restart=run.is_a_restart and not (run.previous and run.previous.ending.finish),
         course=courses.of_the_job(onset),
         curves=curves_of(run, ruler),
     )

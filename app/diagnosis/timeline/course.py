@@ -14,7 +14,7 @@ from app.job.clock import before
 from app.job.loops import distinct
 from app.job.process import Process
 from app.report import Moment, Phase
-from app.wording import seconds
+from app.wording import duration, seconds
 from parsers.lines import Line
 
 _MOST_PHASES = 40
@@ -45,10 +45,15 @@ class Courses:
             )
         )
         start, end = (ruler.start, ruler.end) if ruler.is_timed else (None, None)
-        moments = [Moment("first-line", 0, start), Moment("last-line", ruler.last_order, end)]
+        moments = [Moment("first-line", 0, start), Moment("last-line", ruler.last_order + 1, end)]
         if run.work.halt:
+            is_in_epochs = run.work.training is not None and run.work.training.restarts
             moments += self.progress([run.work.own_rounds[0], run.work.halt])
-            moments[-1].label = "" if run.work.step is None else f"step {run.work.step:,}"
+            moments[-1].label = (
+                "" if run.work.step is None else f"step {run.work.step:,}{' of an epoch' * is_in_epochs}"
+            )
+            if not run.coverage.has_start:
+                moments[0] = replace(moments[2], kind="first-line", label="")
         moments += [*(self.phases(teller) if teller else ()), *self._events()]
         stall = onset.stall
         for moment in moments[2:] if stall and onset.halt and stall.order >= onset.halt.order else ():
@@ -90,6 +95,7 @@ class Courses:
             phase = (current if is_training else "") if said is None else said
             if phase != current:
                 yield (begun := self._ruler.moment("phase", line, phase))
+                begun.inferred |= said is None
             current, last = phase, line
 
     def _phase(self, line: Line, is_training: bool) -> Phase | None:
@@ -140,15 +146,16 @@ class Courses:
     def _standstill(self, onset: Onset) -> list[Moment]:
         """From the stall, or from a last round that is long before the end of the logs."""
         run, stall, halt = self._run, onset.stall, onset.halt
+        quiet = f" for {duration(run.ending.quiet)}" if run.ending.quiet and not self._ruler.is_timed else ""
         if run.ending.finish or run.ending.clean_exit:
             is_stuck = stall and stall.kind == "wait"
-            return [_unsourced(stall, "did not exit")] if stall and is_stuck else []
+            return [_unsourced(stall, f"did not exit{quiet}")] if stall and is_stuck else []
         least = max(_LEAST_STANDSTILL, 3 * run.work.longest_pause)
-        is_long = halt and halt.time and self._ruler.end - halt.time > least
+        is_long = quiet or (halt and halt.time and self._ruler.end - halt.time > least)
         since = stall if stall and stall.kind == "wait" else halt if is_long else None
         if since and halt and (since.time or 0, since.order) < (halt.time or 0, halt.order):
             since = halt
-        return [_unsourced(since, "no progress")] if since else []
+        return [_unsourced(since, f"no progress{quiet}")] if since else []
 
 
 def _unsourced(moment: Moment, label: str) -> Moment:

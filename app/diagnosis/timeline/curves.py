@@ -14,7 +14,8 @@ from app.report import Curve, Point
 from parsers.lines import Line
 
 _MOST_POINTS = 150
-_LEAST_POINTS = 3
+_LEAST_POINTS, _ENOUGH_POINTS = 3, 12
+_SPEAKERS_TRIED = 32
 _LEAST_WINDOW = 4  # Stamps are read to the second.
 _LOSS = re.compile(
     r"(?i)(?<!val[_/ ])(?<!eval[_/ ])(?<!test[_/ ])(?<!valid[_/ ])(?<!validation )loss(?!.?scal)\w{0,8}['\"]?[ :=]+"
@@ -45,24 +46,21 @@ def _paces(run: Run) -> _Values:
     length = (rounds[-1].time or 0) - (rounds[0].time or 0) if rounds[0].time else 0
     timed = list(timed_windows(rounds, max(_LEAST_WINDOW, length / _MOST_POINTS)))
     own = [(line, max(each.seconds for each in timings)) for line in rounds if (timings := round_of(line).timings)]
-    return timed if len(timed) >= _LEAST_POINTS else own
+    return timed if len(timed) >= min(len(own), _ENOUGH_POINTS) else own
 
 
 def _losses(run: Run, halt: Line) -> _Values:
-    """Beside the step's counter, or else in the commonest line that gives one, as where a bar counts the steps."""
-    if len(beside := list(_named_losses(run.work.own_rounds))) >= _LEAST_POINTS:
-        return (
-            list({round_of(line).count: (line, value) for line, value in beside}.values())
-            if _never_restarts(run)
-            else beside
-        )
-    lines = [line for line in run.lines if line.template and "loss" in line.template.lower()]
-    alike = group_by(_named_losses(lines), lambda pair: (pair[0].speaker, pair[0].template))
-    return max(alike, key=lambda values: (len(values), values[0][0].file == halt.file), default=[])
-
-
-def _never_restarts(run: Run) -> bool:
-    return run.work.training is not None and not run.work.training.restarts
+    """From whoever prints the most different ones: a pipeline's early stages print a placeholder."""
+    lines = [line for line in run.work.rounds if line.round and halt.round and line.round.loop is halt.round.loop]
+    speakers = list(dict.fromkeys([halt.speaker, *(line.speaker for line in lines)]))
+    heard = {*speakers[:_SPEAKERS_TRIED], *speakers[-_SPEAKERS_TRIED:]}
+    beside = list(_named_losses([line for line in lines if line.speaker in heard]))
+    if len(beside) < _LEAST_POINTS:  # As where a bar counts the steps, and lines between give the loss.
+        beside = list(_named_losses([line for line in run.lines if "loss" in line.template.lower()]))
+    alike = group_by(beside, lambda pair: (pair[0].speaker, pair[0].round.loop if pair[0].round else pair[0].template))
+    return max(
+        alike, key=lambda own: (2 * len({v for _, v in own}) > len(own), len(own), own[-1][0] is halt), default=[]
+    )
 
 
 def _named_losses(lines: Sequence[Line]) -> Iterator[tuple[Line, float]]:

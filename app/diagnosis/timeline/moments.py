@@ -55,8 +55,7 @@ class Moments:
         bad = {
             fact.line: fact
             for fact in self._run.facts.all
-            if fact.line in self._cited
-            and (isinstance(fact, Trouble | Exit) or (isinstance(fact, Stop) and not fact.pid))
+            if fact.line in self._cited and isinstance(fact, Trouble | Exit | Stop) and _is_bad(fact)
         }
         cited = [self._cited[line] for line in lines if line in self._cited and not line.round]
         cited = [pair for pair in cited if pair[1] != "note" or pair[0].line.kind != "system"]
@@ -138,3 +137,8 @@ class Moments:
         # A launcher's summary gives the times of what happened earlier.
         is_reversed = self.ruler.is_timed and (last.time or 0) < (first.time or 0)
         return [replace(last, kind="first-line") if is_reversed else first, last]
+
+
+def _is_bad(fact: Trouble | Exit | Stop) -> bool:
+    """A launcher's signal to one rank only shows that rank to be alive."""
+    return not (isinstance(fact, Exit) and fact.is_clean) and not (isinstance(fact, Stop) and fact.pid)

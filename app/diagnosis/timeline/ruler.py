@@ -4,7 +4,7 @@ A line with no time lies `between` two that have one. What else is known to be b
 """
 
 from collections import defaultdict
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import get_args
 
 from app.job.run import Run
@@ -39,7 +39,9 @@ class Ruler:
 
     def _bound(self, lines: list[Line]) -> None:
         """A script's line may land long after its time, so it bounds only the script's other lines above it."""
-        stamps = accumulate((line.time or 0 for line in lines), lambda above, own: own or above)
+        stamps, time = [], 0.0
+        for line in lines:
+            stamps.append(time := line.time or time)
         any_below = other_below = self.end
         for line, above in reversed(list(zip(lines, stamps, strict=True))):
             if line.time is not None:

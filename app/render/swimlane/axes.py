@@ -40,9 +40,12 @@ class StoryAxis(Axis):
         stall = self.value(attempt.stall) if attempt.stall else None
         values = [*map(self.value, moments), *([] if stall is None else [stall])]
         low, high = min(values, default=0), max(values, default=0)
+        silence = next((self.value(moment) for moment in attempt.course if moment.kind == "absence"), None)
+        if silence is not None and not any(moment.kind == "wait" for moment in moments):
+            stall = min(silence, high if stall is None else stall)
         began = min((self.value(moment) for moment in moments if moment.kind == "first-progress"), default=None)
         waits = [self.value(m) for m in moments if m.kind == "timeout" and stall is not None and self.value(m) > stall]
-        is_a_hang = bool(waits) or any(moment.kind in ("wait", "absence") for lane in shown for moment in lane.moments)
+        is_a_hang = bool(waits) or any(moment.kind in ("wait", "absence") for moment in moments)
         joints = []
         if stall is not None:
             least = 0.3 if began is None else 0.45

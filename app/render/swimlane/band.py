@@ -12,6 +12,7 @@ from app.wording import counted, seconds
 
 _MOST_EARLIER = 4
 _ROOM_FOR_EARLIER = 0.26
+_VISIBLE = 0.003
 _TITLES = {"pace": "time per step", "loss": "loss"}
 
 
@@ -54,8 +55,10 @@ class Band:
                 label = f"restarted after {attempt.cause}"
                 moments.append(replace(moments[-1], kind="exit", label=label, file=None, line=None, text=""))
             drawing.add(replace(job_lane(attempt), moments=moments), part.axes, is_the_job=True)
-        where = f"after {counted(self._restarts, 'restart')}" if self._restarts else ""
-        phases = Counter(span.label for span in spans_of(job_lane(self._attempt)) if span.kind == "phase")
+        where = counted(self._restarts, "restart") if self._restarts else ""
+        places = next(iter(parts[-1].axes.values())).places(self._attempt.course)
+        spans = (span for span in spans_of(job_lane(self._attempt)) if span.kind == "phase")
+        phases = Counter(span.label for span in spans if places[span.end or -1] - places[span.start or 0] > _VISIBLE)
         row = {"key": "job", "label": "whole job", "where": where, "role": "job", "count": 1}
         return row | {"phases": ", ".join(phase for phase, _ in phases.most_common())} | drawing.as_json()
 

@@ -91,7 +91,11 @@ def _bar_words(lane: Lane, span: Span, is_telling: bool, is_the_job: bool) -> li
     said = [lane.verdict, lane.verdict.partition(":")[0]] if is_telling and lane.verdict else []
     also = lane.doing.partition("; ")[2] if is_telling else ""
     said = said or [f"{span.label}; {also}" if also and also not in span.label else span.label]
-    length = _length(lane, span) if span.kind in ("waiting", "silent", "phase") else ""
+    length = (
+        _length(lane, span)
+        if span.kind in ("waiting", "silent") or (span.kind == "phase" and not span.inferred)
+        else ""
+    )
     if not length:
         return [*said, span.label]
     outcome = [f"{said[0]} · {length}, then timed out"] if ended and ended.kind == "timeout" else []
@@ -118,6 +122,8 @@ def _mark_words(lane: Lane, moment: Moment, is_telling: bool) -> list[str]:
     if not is_telling:
         return [moment.label, _SHORTER_ENDS.get(moment.label, re.split(" from | after ", moment.label)[0])]
     story = lane.doing or lane.state.replace("-", " ")
+    if moment.kind == "exit" and story.startswith("stopped") and ";" not in story:
+        return [moment.label, story, "stopped"]
     is_news = moment.kind == "exit" and moment.label not in f"{lane.verdict} {story}" and "stopped" not in moment.label
     return [f"{lane.verdict or story} · {moment.label}" * is_news, lane.verdict, story]
 
