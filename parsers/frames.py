@@ -1,12 +1,14 @@
 """A stack's frames: whose code each one is, and whether it is a call that waits for peers."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from itertools import takewhile
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 from parsers.lines import Line
+
+Who = TypeVar("Who")
 
 BACKWARD = "the backward pass"
 _SYNCHRONISING = {"backward": BACKWARD, "synchronize": "synchronize"}
@@ -94,6 +96,13 @@ def collective_in(frames: Sequence[Frame]) -> str:
 def blocking_call(frames: Sequence[Frame]) -> str:
     """The collective, or the call that waits for one, in which the innermost frames stand."""
     return collective_in(frames) or next((frame.may_wait for frame in _inside_torch(frames) if frame.may_wait), "")
+
+
+def keeping_others_waiting(shares: Mapping[Who, float]) -> list[Who]:
+    """By the share of looks that found each in a collective."""
+    slow = [who for who, share in shares.items() if share <= 0.3]
+    waiting = [who for who, share in shares.items() if share >= 0.6]
+    return slow if len(waiting) >= len(slow) else []
 
 
 def has_role(frames: Sequence[Frame], role: Role) -> bool:

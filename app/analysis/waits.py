@@ -18,13 +18,15 @@ class Waits:
         every = [trouble for own in troubles.values() for trouble in own if trouble.handling != "mentioned"]
         # With no error to account for it, a wait that was aborted had timed out.
         self._aborts_are_timeouts = not any(map(_may_abort_a_wait, every))
-        has_exited = run.ending.clean_exit is not None or run.exit_code == 0
-        self.stacks = {} if has_exited else _current_stacks(run)
+        is_not_hung = run.ending.clean_exit is not None or run.exit_code == 0
+        # One moment of a job that is moving looks like a hang.
+        is_not_hung |= bool(run.facts.tagged("moving"))
+        self.stacks = {} if is_not_hung else _current_stacks(run)
         self.of: dict[Process, Wait] = {}
-        for worker in () if has_exited and not every else run.workers:
+        for worker in () if is_not_hung and not every else run.workers:
             if wait := _reported(worker, [wait for wait in troubles.get(worker, ()) if isinstance(wait, Wait)]):
                 self.of[worker] = self._ended(wait)
-        may_be_hung = not (run.ending.stops or run.ending.finish or has_exited) or run.ending.quiet or self.of
+        may_be_hung = not (run.ending.stops or run.ending.finish or is_not_hung) or run.ending.quiet or self.of
         for process, wait in (*(_in_counts(run) if may_be_hung else ()), *_in_stacks(self.stacks)):
             known = self.of.setdefault(process, wait)
             self.of[process] = _with_frames(known, wait)

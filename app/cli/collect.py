@@ -32,6 +32,7 @@ def collect(
     from app.live.folder import NodeFolder, default_root, host_name
     from app.live.messages import reason
     from app.live.programs import Unavailable
+    from app.live.ranks import find_ranks
 
     try:
         job = processes.tree(pid) if pid else processes.of_slurm_job(str(slurm_job))
@@ -40,8 +41,11 @@ def collect(
         fail(f"Slurm did not list the processes of job {slurm_job} ({error}); {advice}")
     if not job:
         fail(f"there is no process {pid}" if pid else f"Slurm job {slurm_job} has no process on this node")
+    if not (ranks := find_ranks(job)):
+        whose = f"below process {pid}" if pid else f"in Slurm job {slurm_job}"
+        fail(f"there is no Python rank {whose} on this node; name the job's launcher, such as torchrun")
     folder = NodeFolder(out or default_root(slurm_job), host_name())
     try:
-        collect_from(job, folder)
+        collect_from(job, ranks, folder)
     except OSError as error:
         fail(f"cannot write to {folder.root}: {reason(error)}")

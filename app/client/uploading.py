@@ -26,14 +26,19 @@ _LONGEST_HOLD = 2  # Seconds for which the server is asked to hold one request, 
 _SHORTEST_POLL = 0.5
 
 
-def upload(paths: Sequence[str | Path], server: Server, details: Details, wait: float = 600) -> Answer:
-    """The answer is still `pending` if the analysis takes more than `wait` seconds. A failed analysis raises."""
+def upload(
+    paths: Sequence[str | Path], server: Server, details: Details, wait: float = 600, replacing: str | None = None
+) -> Answer:
+    """The answer is still `pending` if the analysis takes more than `wait` seconds. A failed analysis raises.
+
+    `replacing` is the id of a diagnosis whose logs these are to take the place of.
+    """
     with display() as shown, server.connect() as http:
         try:
             with tempfile.TemporaryFile() as file:
                 body = Body(file)
                 _fill(body, paths, details, shown)
-                answer = _answer(_send(body, server, http, wait, shown))
+                answer = _answer(_send(body, server, http, wait, shown, replacing))
         except OSError as error:
             raise UploadError(f"cannot compress the logs into {tempfile.gettempdir()}: {error.strerror}") from error
         answer = _awaited(answer, server, http, wait, shown)
@@ -79,7 +84,9 @@ def _present(paths: Sequence[str | Path], shown: Display) -> Sequence[str | Path
     return [path for path in paths if path not in missing]
 
 
-def _send(body: Body, server: Server, http: httpx.Client, wait: float, shown: Display) -> httpx.Response:
+def _send(
+    body: Body, server: Server, http: httpx.Client, wait: float, shown: Display, replacing: str | None
+) -> httpx.Response:
     headers = {
         "Content-Type": body.content_type,
         "Content-Length": str(body.size),
@@ -89,7 +96,8 @@ def _send(body: Body, server: Server, http: httpx.Client, wait: float, shown: Di
     def post() -> httpx.Response:
         shown.begin("sending", body.size)
         hold = {"wait": int(min(wait, _LONGEST_HOLD))}
-        return http.post("/diagnoses", params=hold, headers=headers, content=body.chunks(shown.advance))
+        method, path = ("PUT", f"/diagnoses/{replacing}/files") if replacing else ("POST", "/diagnoses")
+        return http.request(method, path, params=hold, headers=headers, content=body.chunks(shown.advance))
 
     shown.tell(f"sending {counted(body.files, 'file')}, {ByteSize(body.size).human_readable(separator=' ')} compressed")
     return server.insist(post, shown.tell)

@@ -138,8 +138,8 @@ class Ending:
     @cached_property
     def alarms(self) -> list[Mark]:
         """What watchers said of a stall that no more training followed."""
-        halt = self._work.halt
-        return [mark for mark in self._facts.marks("stall") if not (halt and before(mark.line, halt))]
+        signs = [*filter(None, [self._work.halt]), *(mark.line for mark in self._facts.tagged("went-on")[-1:])]
+        return [mark for mark in self._facts.marks("stall") if not any(before(mark.line, sign) for sign in signs)]
 
     @cached_property
     def quiet(self) -> float | None:

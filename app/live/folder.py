@@ -13,9 +13,10 @@ from pathlib import Path
 
 CONSOLE = "console.log"
 ROLL_CALL = "ranks.log"
+LOGS = "logs"  # Copies of the files that the job logs to.
 RECORDER_PREFIX = "recorder_rank_"
 _PRIVATE = 0o700
-_SNAPSHOT = re.compile(rf"stack\.(rank|pid)\d+\.txt|{RECORDER_PREFIX}\d+|ncclras-\d+\.txt|dmesg\.txt")
+_SNAPSHOT = re.compile(rf"stack\.(rank|pid)\d+\.txt|{RECORDER_PREFIX}\d+|ncclras-\d+\.txt|dmesg\.txt|gpus\.txt")
 
 
 def host_name() -> str:
@@ -73,7 +74,8 @@ class NodeFolder:
         return sorted(file for file in self.path.glob("*") if _SNAPSHOT.fullmatch(file.name) and file.is_file())
 
     def evidence(self) -> list[Path]:
-        return [file for name in (CONSOLE, ROLL_CALL) if (file := self.path / name).is_file()] + self.snapshot()
+        logs = [self.path / CONSOLE, self.path / ROLL_CALL, *sorted((self.path / LOGS).rglob("*"))]
+        return [file for file in logs if file.is_file()] + self.snapshot()
 
     def set_aside(self, files: Iterable[Path]) -> None:
         """Keeps files that would mislead a diagnosis, where it does not look."""
@@ -84,5 +86,7 @@ class NodeFolder:
         shelf = Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=earlier), self.name)
         shelf.mkdir()
         for file in files:
+            place = shelf / (file.relative_to(self.path) if file.is_relative_to(self.path) else file.name)
+            place.parent.mkdir(parents=True, exist_ok=True)
             with suppress(FileNotFoundError):
-                file.rename(shelf / file.name)
+                file.rename(place)

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 import sysconfig
 import threading
 from collections.abc import Sequence
@@ -31,6 +32,14 @@ def start(command: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
         program = subprocess.Popen(command, **{"stdin": subprocess.DEVNULL, **options})
         _started[program.pid] = program
     return program
+
+
+def start_module(name: str, **options: Any) -> subprocess.Popen[bytes]:
+    """One of our own, in a process of its own, so that neither its memory nor its death is the wrapper's."""
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    return start(
+        [sys.executable, "-P", "-m", name], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, **options
+    )
 
 
 def own(pid: int) -> subprocess.Popen[bytes] | None:

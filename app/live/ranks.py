@@ -11,6 +11,7 @@ from typing import NamedTuple
 import psutil
 
 from app.live.folder import host_name
+from app.live.spawned import spawned_as
 
 # Global rank, local rank and world size. The launcher nearest to the script comes first.
 _RANK_VARIABLES = (
@@ -79,10 +80,47 @@ def find_ranks(processes: Sequence[psutil.Process]) -> list[Worker]:
         alike = [elder for elder in above[pid] if elder.numbers == worker.numbers]
         is_helper = not worker.joined and any(elder.process.pid not in launchers for elder in alike)
         if pid not in launchers and not is_helper:
-            # What `mp.spawn` hands down is the number of the node.
-            ranks.append(replace(worker, numbers=Numbers()) if alike and worker.is_spawned else worker)
-    ranks = list(_with_proven_numbers(_without_bystanders(ranks)))
+            ranks.append(worker)
+    ranks = _without_bystanders(ranks)
+    spawned = [
+        each for each in ranks if each.is_spawned and any(e.numbers == each.numbers for e in above[each.process.pid])
+    ]
+    ranks = list(_with_proven_numbers([each for each in ranks if each not in spawned] + _numbered_by_stack(spawned)))
     return sorted(ranks, key=lambda each: (each.rank is None, each.rank, each.process.pid))
+
+
+def launchers_among(processes: Sequence[psutil.Process]) -> list[psutil.Process]:
+    """torchrun and its like, and a script that has called `mp.spawn`."""
+    commands, parents = {}, set()
+    for process in processes:
+        with suppress(psutil.Error):
+            commands[process] = " ".join(process.cmdline())
+            parents |= (
+                {process.ppid()}
+                if "--multiprocessing-fork" in commands[process] and _has_process_group(process.pid)
+                else set()
+            )
+    return [
+        each
+        for each, command in commands.items()
+        if _LAUNCHER.match(command) or (each.pid in parents and not _has_process_group(each.pid))
+    ]
+
+
+def _numbered_by_stack(workers: Sequence[Worker]) -> list[Worker]:
+    """What `mp.spawn` hands down is the number of the node. An index is a rank only where there is no other node."""
+    found = [spawned_as(worker.process, worker.joined) for worker in workers]
+    sizes = [*(each.world_size for each in found if each), *(worker.numbers.world_size for worker in workers)]
+    is_alone = all(size in (None, 1, len(workers)) for size in sizes) and not any(worker.rank for worker in workers)
+    numbers = (
+        Numbers(
+            each.index_on_node if each.rank is None and is_alone else each.rank, each.index_on_node, each.world_size
+        )
+        if each
+        else Numbers()
+        for each in found
+    )
+    return [replace(worker, numbers=own) for worker, own in zip(workers, numbers, strict=True)]
 
 
 def _inspect(process: psutil.Process) -> Worker | None:
@@ -97,7 +135,7 @@ def _inspect(process: psutil.Process) -> Worker | None:
 
 
 def _has_process_group(pid: int) -> bool:
-    for thread in Path(f"/proc/{pid}/task").iterdir():
+    for thread in Path(f"/proc/{pid}/task").glob("*"):
         with suppress(OSError):
             if (thread / "comm").read_text(errors="replace").startswith(_PROCESS_GROUP_THREADS):
                 return True

@@ -1,13 +1,17 @@
 """The program that `ranklane run` starts to diagnose and upload its evidence.
 
-It is told the files on standard input, prints the report on standard error, and answers with one line.
+It is told the files on standard input, prints the report on standard error, and answers with two lines.
 """
 
-import json
 import os
 import sys
-from contextlib import chdir, suppress
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
 
 from app import client
 from app.diagnosis import Context, diagnose
@@ -19,37 +23,62 @@ from app.wording import shortened
 from parsers.sources import Input, Intake, read_documents
 
 
+class Request(BaseModel):
+    root: Path
+    files: list[str]
+    exit_code: int | None
+    labels: dict[str, Any]
+    upload: str  # The id and delete token of this job's diagnosis, if it has one.
+    is_quiet: bool
+
+
 def main() -> None:
-    request = json.load(sys.stdin)
+    request = Request.model_validate_json(sys.stdin.read())
     os.nice(10)  # The job may only be slow, and still need its cores.
-    answers = []
-    for step, failure in ((_print_diagnosis, "no diagnosis"), (_upload, "not uploaded")):
-        try:
-            answers.append(step(Path(request["root"]), request["files"], request["exit_code"]))
-        except Exception as error:  # A traceback here would be taken for the job's.
-            say(f"{failure}: {shortened(reason(error), 300)}")
-    print(printable(" ".join(answers)))
+    summary = url = upload = ""
+    with _told("no diagnosis"):
+        summary = "" if request.is_quiet else _print_diagnosis(request)
+    if os.environ.get("RANKLANE_BASE_URL"):
+        with _told("not uploaded"):
+            url, upload = _upload(request)
+    print(printable(f"{summary} {url}".strip()), upload, sep="\n")
 
 
-def _print_diagnosis(root: Path, files: list[str], exit_code: int | None) -> str:
+@contextmanager
+def _told(failure: str) -> Iterator[None]:
+    """A traceback here would be taken for the job's."""
+    try:
+        yield
+    except Exception as error:
+        say(f"{failure}: {shortened(reason(error), 300)}")
+
+
+def _print_diagnosis(request: Request) -> str:
     settings = AnalysisSettings()
     intake = Intake(settings.limits)
-    documents = read_documents([Input.from_file(root / name, name) for name in files], intake)
-    report = diagnose(documents, intake, Context(exit_code=exit_code, signatures=settings.signatures)).report
+    documents = read_documents([Input.from_file(request.root / name, name) for name in request.files], intake)
+    report = diagnose(documents, intake, Context(exit_code=request.exit_code, signatures=settings.signatures)).report
     with suppress(OSError):
         print(file=sys.stderr)
         print_report(report, sys.stderr)
     return shortened(report.verdict.summary, 200)
 
 
-def _upload(root: Path, files: list[str], exit_code: int | None) -> str:
-    if not os.environ.get("RANKLANE_BASE_URL"):
-        return ""
-    details = client.Details(name=os.environ.get("SLURM_JOB_NAME"), exit_code=exit_code)
-    with chdir(root):
-        url = client.upload(files, client.Server.from_environment(retries=2), details, wait=0).url
-    say(f"uploaded: {printable(url)}")
-    return url
+def _upload(request: Request) -> tuple[str, str]:
+    """One job keeps one link."""
+    server, details = (
+        client.Server.from_environment(retries=2),
+        client.Details(exit_code=request.exit_code, **request.labels),
+    )
+    id, _, token = request.upload.partition(" ")
+    with chdir(request.root):
+        if id:
+            url = client.upload(request.files, replace(server, token=token), details, wait=0, replacing=id).url
+            say(f"brought up to date: {printable(url)}")
+            return url, request.upload
+        answer = client.upload(request.files, server, details, wait=0)
+    say(f"uploaded: {printable(answer.url)}")
+    return answer.url, f"{answer.id} {answer.delete_token}" if answer.delete_token else ""
 
 
 if __name__ == "__main__":

@@ -104,7 +104,7 @@ class _Try:
         for row in rows:
             try:
                 if not row.is_packed:
-                    used = self._pack(row, reader, used)
+                    used = self._pack(row, reader, Intake(used.limits) if row.replaces else used)
                 else:
                     contents = open_pack(self._store, row.blob, row.size).contents
                     used.bytes_read, used.files_seen = contents.bytes_read, contents.files_seen

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import JSON, BigInteger, DateTime, Dialect, ForeignKey, Index, MetaData, Text, TypeDecorator
+from sqlalchemy import JSON, BigInteger, DateTime, Dialect, ForeignKey, Index, MetaData, Text, TypeDecorator, false
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 
@@ -91,6 +91,9 @@ class UploadRow(Base):
     number: Mapped[int] = mapped_column(primary_key=True)
     diagnosis: Mapped[int] = _of_diagnosis(index=True)
     is_first: Mapped[bool]  # It gets the delete token. If it is refused or taken back, the next upload does.
+    replaces: Mapped[bool] = mapped_column(
+        default=False, server_default=false()
+    )  # The earlier ones, once it is packed.
     retry_key: Mapped[str | None] = mapped_column(unique=True)
     digest: Mapped[str | None]
     # Set until the sender is answered. Past this time its server must have died, and the upload is taken back.

@@ -40,6 +40,7 @@ class NewUpload:
     size: int
     answer_by: datetime
     to: int | None = None
+    replaces: bool = False
     is_sample: bool = False
     retry_key: str | None = None
     digest: str | None = None
@@ -147,6 +148,7 @@ def _added(session: Session, row: DiagnosisRow, new: NewUpload) -> UploadRow:
     upload = UploadRow(
         diagnosis=row.number,
         is_first=not session.scalar(select(exists().where(UploadRow.diagnosis == row.number, UploadRow.is_first))),
+        replaces=new.replaces,
         retry_key=new.retry_key,
         digest=new.digest,
         answer_by=new.answer_by,
@@ -165,7 +167,7 @@ def _describe(row: DiagnosisRow, new: NewUpload) -> None:
     row.parts = max(row.parts or 0, new.parts or 0) or None
     row.name = row.name or new.name
     row.ci_url = row.ci_url or new.ci_url
-    if not row.exit_code and new.exit_code is not None:
+    if (new.replaces or not row.exit_code) and new.exit_code is not None:
         row.exit_code = new.exit_code
     row.tags += [TagRow(tag=tag) for tag in sorted(set(new.tags) - {known.tag for known in row.tags})]
 
@@ -206,8 +208,19 @@ def replace_logs(store: Store, upload: UploadRow, pack: IO[bytes], error: Failur
             discard(session, row.blob)
             row.blob, row.size, row.is_packed, row.error = blob, size, True, error.model_dump() if error else None
             row.unmasked_until = None
+            if row.replaces and not error:
+                _replace_the_earlier(session, row)
             return True
     return False
+
+
+def _replace_the_earlier(session: Session, upload: UploadRow) -> None:
+    """Only now, so that logs which cannot be used never cost those that could."""
+    query = select(UploadRow).where(UploadRow.diagnosis == upload.diagnosis, UploadRow.number < upload.number)
+    earlier, diagnosis = list(session.scalars(query)), session.get_one(DiagnosisRow, upload.diagnosis)
+    upload.is_first |= any(each.is_first for each in earlier)
+    upload.replaces, upload.answer_by, diagnosis.parts = False, None, None
+    _take_out(session, diagnosis, earlier)
 
 
 def mask_description(store: Store, number: int, masked: Callable[[str], str]) -> None:

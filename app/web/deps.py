@@ -109,7 +109,9 @@ class Visit:
             self.access.require_owner(to)
         else:
             self.access.require_upload()
-        return await Upload(self.service, wait, to, self.may_list).from_request(self._request, self._body)
+        return await Upload(self.service, wait, to, self.may_list, replaces=self._request.method == "PUT").from_request(
+            self._request, self._body
+        )
 
     async def upload_folder(self, path: Path, name: str, wait: float) -> Receipt:
         self.access.require_upload()

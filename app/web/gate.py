@@ -93,7 +93,7 @@ class Gate:
         check_host(request.headers, self._settings)
         check_origin(request.method, request.headers, self._settings)
         if self._settings.public and not routine:
-            limit = self._writes if request.method == "POST" else self._reads
+            limit = self._writes if request.method in ("POST", "PUT") else self._reads
             limit.charge(request.client.host if request.client else "")
 
 

@@ -56,8 +56,14 @@ def require_room_in_queue(service: Service) -> None:
 
 class Upload:
     def __init__(
-        self, service: Service, wait: float, to: StoredDiagnosis | None = None, may_list: bool = False
+        self,
+        service: Service,
+        wait: float,
+        to: StoredDiagnosis | None = None,
+        may_list: bool = False,
+        replaces: bool = False,
     ) -> None:
+        self._replaces = replaces
         self._service, self._wait, self._to, self._may_list = service, wait, to, may_list
 
     async def from_request(self, request: Request, body: Body) -> Receipt:
@@ -100,6 +106,7 @@ class Upload:
                 size=spool.size,
                 answer_by=now() + timedelta(seconds=self._wait) + _TIME_TO_ANSWER,
                 to=self._to.number if self._to else None,
+                replaces=self._replaces,
                 is_sample=is_sample,
                 may_list=self._may_list,
                 retry_key=self._retry_key(key, fields, spool) if key else None,

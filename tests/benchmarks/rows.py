@@ -3,6 +3,7 @@
 import os
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from tests.benchmarks import inputs
 from tests.benchmarks.bench import GB, GREP, MB, Limit, NotRun, Result, analyze, grep, shell
@@ -77,4 +78,20 @@ def recorder(bench):
     )
 
 
-ROWS = {row.__name__: row for row in (chatter, coll, ranks, archive, storm, growth, start, upload, viewer, recorder)}
+def wrapped(bench):
+    """A job of 20 s that prints 50,000 lines a second, under `ranklane run`"""
+    job = [sys.executable, Path(__file__).with_name("printing_job.py")]
+    rounds = int(run([*job, "calibrate"])[1])
+    job += [str(rounds), str(bench.scaled(1_000_000))]
+    with TemporaryDirectory() as folder:
+        wrapper = [Path(sys.executable).with_name("ranklane"), "run", "--kill", "--out", folder, "--"]
+        cost, baseline = in_turn(
+            bench.repeats, *(shell('"${@:2}" > "$1/out"', folder, *each) for each in (wrapper + job, job))
+        )
+    return Result(cost, baseline, [Limit(cost.seconds / baseline.seconds, 1.05, "× the bare job")])
+
+
+ROWS = {
+    row.__name__: row
+    for row in (chatter, coll, ranks, archive, storm, growth, start, upload, viewer, recorder, wrapped)
+}

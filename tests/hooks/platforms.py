@@ -112,7 +112,7 @@ class Job:
 
     def start_pod(self, nodes=1, index=0, uid=None):
         (container,) = yaml.safe_load(recipes("Kubernetes")[0])["spec"]["template"]["spec"]["containers"]
-        variables = {"NODES": str(nodes), "JOB_UID": uid or self.id, "ATTEMPT": "0"}
+        variables = {"NODES": str(nodes), "JOB_UID": uid or self.id}
         assert {variable["name"] for variable in container["env"]} == set(variables)
         return self.start("bash", *container["args"], HOSTNAME=f"pretrain-{index}", **variables)
 

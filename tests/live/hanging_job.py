@@ -5,8 +5,10 @@ Like torchrun, the launcher ends every rank as soon as one dies. Like NCCL ranks
 
 import argparse
 import ctypes
+import itertools
 import os
 import pickle
+import socket
 import subprocess
 import sys
 import threading
@@ -17,6 +19,11 @@ PR_SET_NAME, PR_SET_PTRACER, ANY_TRACER = 15, 0x59616D61, ctypes.c_ulong(-1)
 # For a test that kills the wrapper, which then cannot remove pipes of its own naming.
 OWN_PIPES = {"TORCH_NCCL_DEBUG_INFO_PIPE_FILE": "pipe_"}
 prctl = ctypes.CDLL(None).prctl
+
+
+def serving_ras():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return {"SERVE_RAS": "1", "NCCL_RAS_ADDR": f"localhost:{free.getsockname()[1]}"}
 
 
 def command(*ranks, world_size=4, stderr="inherit"):
@@ -44,11 +51,20 @@ def launch(options):
 
 def answer_recorder_pipe(pipe, rank):
     while Path(pipe).read_bytes():
-        dump = {"version": "2.10", "entries": [], "pg_config": {}, "pg_status": {}}
+        status = {"0": {"last_enqueued_collective": time.time_ns()}} if "RECORDER_MOVES" in os.environ else {}
+        dump = {"version": "2.10", "entries": [], "pg_config": {}, "pg_status": status}
         Path(os.environ["TORCH_FR_DUMP_TEMP_FILE"] + rank).write_bytes(pickle.dumps(dump, protocol=2))
         print("[W101 00:00:00.0 ProcessGroupNCCL.cpp:1] Dump signal received through pipe", end="", file=sys.stderr)
         time.sleep(0.05)
         print(file=sys.stderr)
+
+
+def serve_ras(listener):
+    """With `RAS_MOVES`, each report has a higher count than the last."""
+    for number in itertools.count(100, 1 if "RAS_MOVES" in os.environ else 0):
+        with listener.accept()[0] as client:
+            asked = client.makefile().readline().strip()
+            client.sendall(f"Job summary for {asked}\n  3 ranks have launched up to operation {number}\n".encode())
 
 
 def read_shard():
@@ -68,6 +84,9 @@ def train(rank):
     if stem := os.environ.get("TORCH_NCCL_DEBUG_INFO_PIPE_FILE"):
         os.mkfifo(pipe := f"{stem}{rank}.pipe")
         threading.Thread(target=answer_recorder_pipe, args=(pipe, rank), daemon=True).start()
+    if "SERVE_RAS" in os.environ and os.environ["LOCAL_RANK"] == "0":
+        listener = socket.create_server(("127.0.0.1", int(os.environ["NCCL_RAS_ADDR"].rpartition(":")[2])))
+        threading.Thread(target=serve_ras, args=[listener], daemon=True).start()
     Path(f"{rank}.new").write_text(str(os.getpid()))
     Path(f"{rank}.new").rename(f"{rank}.pid")
     read_shard() if rank == "2" else average_gradients()

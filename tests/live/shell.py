@@ -1,6 +1,7 @@
 """Runs the real `ranklane` command in a folder of its own, with stand-ins for the programs of a GPU node."""
 
 import os
+import re
 import subprocess
 import sys
 import time
@@ -42,9 +43,9 @@ class Shell:
         self._strays = []
         self.environment = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
         self.environment |= {"PATH": f"{self._programs}:/usr/bin:/bin", "PYTHONPATH": str(ROOT), "HOME": str(home)}
-        # No test may reach this machine's own kernel log, NCCL jobs or scheduler.
+        # No test may reach this machine's own kernel log, GPUs or scheduler.
         self.fake("dmesg", "echo not here >&2; exit 1")
-        self.fake("ncclras", "echo not here >&2; exit 1")
+        self.fake("nvidia-smi", "echo not here >&2; exit 1")
         self.fake("scontrol", "echo PID JOBID STEPID LOCALID GLOBALID")
 
     def fake(self, name, script):
@@ -65,7 +66,10 @@ class Shell:
 
     def finish(self, process):
         stdout, stderr = process.communicate(timeout=PATIENCE_SECONDS)
-        return subprocess.CompletedProcess(process.args, process.returncode, stdout, (stderr or b"").decode())
+        stderr = (stderr or b"").decode()
+        if not (self._programs / "py-spy").exists():  # Whether the real one is allowed is up to the machine.
+            stderr = re.sub(r"ranklane: py-spy may not .*\n", "", stderr)
+        return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
     def ranklane(self, *arguments, **options):
         return self.finish(self.start(*RANKLANE, *arguments, **options))

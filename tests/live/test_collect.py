@@ -1,4 +1,5 @@
 import os
+import select
 import socket
 import sys
 import time
@@ -30,16 +31,17 @@ def collected(shell):
 
 
 def test_everything_is_collected_from_this_job_alone_and_it_keeps_running(shell):
-    shell.fake("ncclras", "echo Job summary $*")
+    gpus = f"case $1 in *apps*) echo $(cat {shell.home}/2.pid), 0:1A;; *) echo '0, 0:1A, 0'; echo '1, 0:1B, 100';; esac"
+    shell.fake("nvidia-smi", gpus)
     shell.fake("dmesg", f"echo 'sshd: somebody logged in'; echo '{XID}'")
     start_job(shell, 0)
-    launcher = start_job(shell, 2, 3, env=RECORDER | {"API_KEY": "planted", "NCCL_RAS_ADDR": "localhost:1"})
+    launcher = start_job(shell, 2, 3, env=RECORDER | {"API_KEY": "planted", **hanging_job.serving_ras()})
     family = launcher.children(recursive=True)
 
     collect(shell, "--pid", launcher.pid)
 
     assert collected(shell) == [
-        *("dmesg.txt", "ncclras-1.txt", "ncclras-2.txt", "ranks.log"),
+        *("dmesg.txt", "gpus.txt", "ncclras-1.txt", "ncclras-2.txt", "ranks.log"),
         *("recorder_rank_2", "recorder_rank_3", "stack.rank2.txt", "stack.rank3.txt"),
     ]
     pid = (shell.home / "3.pid").read_text()
@@ -49,7 +51,10 @@ def test_everything_is_collected_from_this_job_alone_and_it_keeps_running(shell)
     )
     assert "read_shard" in (shell.node / "stack.rank2.txt").read_text()
     assert (shell.node / "dmesg.txt").read_text() == f"{XID}\n"
-    assert (shell.node / "ncclras-2.txt").read_text() == "Job summary -h localhost -p 1\n"
+    assert (shell.node / "ncclras-2.txt").read_text().startswith("Job summary for VERBOSE STATUS\n")
+    assert (
+        shell.node / "gpus.txt"
+    ).read_text() == "ranklane: GPU 0, of rank 2, is 0% busy\nranklane: GPU 1 is 100% busy\n"
     assert [folder.stat().st_mode & 0o777 for folder in (shell.node, shell.out / ".ranklane")] == [0o700, 0o700]
     assert not any(b"planted" in file.read_bytes() for file in shell.out.rglob("*") if file.is_file())
     assert all(is_running(each.pid) and each.status() != psutil.STATUS_STOPPED for each in family)
@@ -78,11 +83,15 @@ def test_only_dumps_of_this_job_are_taken(shell):
 
 
 def test_another_jobs_ras_port_is_not_asked(shell):
-    shell.fake("ncclras", "touch asked")
     with socket.create_server(("127.0.0.1", 0)) as other_job:
         launcher = start_job(shell, 0, env={"NCCL_RAS_ADDR": f"127.0.0.1:{other_job.getsockname()[1]}"})
-        assert "belongs to another job" in collect(shell, "--pid", launcher.pid).stderr
-    assert not (shell.home / "asked").exists()
+        assert "no rank of this job listens" in collect(shell, "--pid", launcher.pid).stderr
+        assert select.select([other_job], [], [], 0)[0] == []
+
+
+def test_a_process_with_no_rank_below_it_is_no_job(shell):
+    result = shell.ranklane("collect", "--pid", shell.start("sleep", "600").pid, "--out", shell.out)
+    assert (result.returncode, "no Python rank" in result.stderr, shell.out.exists()) == (2, True, False)
 
 
 def test_slurm_says_which_processes_are_the_jobs(shell):
@@ -138,5 +147,5 @@ def test_a_job_that_is_not_there_is_a_one_line_error(shell, arguments, complaint
 
 def test_a_folder_that_cannot_be_made_is_a_one_line_error(shell):
     shell.out.touch()
-    result = shell.ranklane("collect", "--pid", shell.start("sleep", "600").pid, "--out", shell.out)
+    result = shell.ranklane("collect", "--pid", start_job(shell, 0).pid, "--out", shell.out)
     assert (result.returncode, result.stderr) == (2, f"ranklane: cannot write to {shell.out}: Not a directory\n")

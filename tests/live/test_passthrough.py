@@ -169,7 +169,9 @@ def test_the_users_settings_win_under_either_name(shell):
     chosen = {"PYTHONUNBUFFERED": "", "TORCH_NCCL_TRACE_BUFFER_SIZE": "0", "TORCH_FR_DUMP_TEMP_FILE": "mine_"}
     seen = json.loads(shell.run(SHOW_ENVIRONMENT, env=chosen).stdout)
     assert seen.items() >= chosen.items()
-    assert seen.keys().isdisjoint({"TORCH_FR_BUFFER_SIZE", "TORCH_NCCL_DEBUG_INFO_TEMP_FILE"})
+    assert (seen["TORCH_FR_BUFFER_SIZE"], "TORCH_NCCL_DEBUG_INFO_TEMP_FILE" in seen) == ("0", False)
+    only_the_new = json.loads(shell.run(SHOW_ENVIRONMENT, env={"TORCH_FR_BUFFER_SIZE": "50"}).stdout)
+    assert only_the_new["TORCH_NCCL_TRACE_BUFFER_SIZE"] == "50"
 
 
 def test_the_recorders_pipes_are_removed(shell):

@@ -170,3 +170,26 @@ def test_a_reused_folder_holds_only_the_new_run_and_loses_nothing(shell):
     assert shell.copied_lines()[0] == "new"
     kept = sorted(file.name for file in shell.out.glob(".ranklane/earlier/*/*/*") if "old" in file.read_text())
     assert kept == ["console.log", "console.log", "stack.rank7.txt"]
+
+
+@pytest.mark.parametrize(
+    ("moving", "sign"), [("RAS_MOVES", b"NCCL's counts"), ("RECORDER_MOVES", b"Recorder's counters")]
+)
+def test_counters_that_have_moved_call_the_kill_off(shell, moving, sign):
+    environment = {moving: "1", **hanging_job.serving_ras(), **hanging_job.OWN_PIPES}
+    wrapper = shell.start_run(hanging_job.command(0, 1), KILL, env=environment)
+    said = wait_for(lambda: b"so it is left alone" in (line := wrapper.stderr.readline()) and line)
+    assert sign in said
+    assert all(map(is_running, rank_pids(shell)))
+
+
+def test_a_silent_copy_before_the_ranks_start_is_not_killed(shell):
+    script = "import time\nfor _ in range(70): open('/dev/null', 'w').write('x'); time.sleep(0.1)"
+    shell.fake("py-spy", DENIED)
+    assert shell.run([sys.executable, "-c", script], "--stall-after 1s --kill").returncode == 0
+
+
+@pytest.mark.parametrize("flags", ["--progress (", "--ci-url ci.test"])
+def test_a_bad_option_is_told_before_the_job_starts(shell, flags):
+    result = shell.run("touch started", flags)
+    assert (result.returncode, result.stderr.count("\n"), (shell.home / "started").exists()) == (2, 1, False)

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.service.jobs import BINARY, address, file_names, out_of_memory, refusal, stored_files, verdict
+from tests.service.jobs import BINARY, address, bearer, file_names, out_of_memory, refusal, stored_files, verdict
 from tests.support.archives import tar_gz
 from tests.support.server import DIAGNOSES, ROOT, Server
 
@@ -184,3 +184,14 @@ def test_fifty_uploads_at_once(server):
         responses = list(pool.map(lambda rank: server.upload(out_of_memory(rank), wait=110), range(50)))
     assert [response.status_code for response in responses] == [201] * 50
     assert [verdict(response.json()) for response in responses] == [("cuda-oom", [rank]) for rank in range(50)]
+
+
+def test_the_owner_can_replace_the_logs_but_never_with_unusable_ones(server):
+    answer = server.upload(out_of_memory(), exit_code=1).json()
+    path, owner = address(answer, "/files"), bearer(answer["delete_token"])
+    assert server.http.put(path, content=b"step 1\n").status_code in (401, 403)
+    assert server.http.put(path, files={"files": ("w.bin", bytes(range(32)) * 99)}, headers=owner).status_code == 422
+    assert verdict(server.settled(answer["id"])) == verdict(answer)
+    after = server.http.put(f"{path}?exit_code=0", files={"files": ("end.log", b"step 1\n")}, headers=owner).json()
+    assert (verdict(after), after["exit_code"]) == (("healthy", []), 0)
+    assert [file["name"] for file in server.http.get(path).json()["files"]] == ["end.log"]

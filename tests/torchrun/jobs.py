@@ -22,9 +22,9 @@ class Cluster(Shell):
         self.logs.mkdir()
         self.environment |= {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", "TMPDIR": str(home)}
 
-    def torchrun(self, launch, script):
+    def torchrun(self, launch, script, file=SCRIPT):
         rendezvous = ["--master-addr=127.0.0.1", f"--master-port={self.port}"]
-        return [self.python, "-m", "torch.distributed.run", *rendezvous, *launch.split(), SCRIPT, *script.split()]
+        return [self.python, "-m", "torch.distributed.run", *rendezvous, *launch.split(), file, *script.split()]
 
     def train(self, launch, script="", nodes=1, env=None):
         """Leaves a log per node in `logs`, and returns the highest exit code."""

@@ -306,6 +306,12 @@ WORK = [
 WHEREABOUTS = [
     Sign(shows="", when=lambda clues: clues.phase not in ("", "training"), why="{Who} {was} {doing}{after}{at}"),
     Sign(
+        shows="Its stack did not move while `ranklane run` looked",
+        when=lambda clues: clues.frame and clues.run.facts.tagged("stood-still") and not clues.trail.is_waiting,
+        why="{Who} stood still{at}{after}, outside any collective",
+        fix=fix("Find out what {inner} waits for, and give that a time limit, so that it fails with an error."),
+    ),
+    Sign(
         shows="",
         when=lambda clues: clues.frame and clues.others and not clues.trail.is_waiting,
         why="{Who} stood{at}{after}, outside any collective",

@@ -1,16 +1,28 @@
 from app.analysis import Analysis
 from app.analysis.model import Cause
 from app.catalogue.advice import WHO_STANDS_APART, catch_the_stacks, fix
+from app.catalogue.clues import Clues
 from app.catalogue.desync.busy import WAITS, WHEREABOUTS
 from app.catalogue.entry import Wording, cite, cite_any, entry
-from app.catalogue.signs import Sign
+from app.catalogue.signs import Match, Sign
 from app.catalogue.stalls import stacks_side_by_side
+from app.wording import code
 
 _AFTER_TRAINING = "Training finished, but the job did not exit", "The work was done, so its results are probably sound."
 _AT_THE_EXIT_BARRIER = (
     "One node's workers finished, and another node's did not",
     "torchrun waits five minutes for the other nodes before it gives up.",
 )
+
+
+def _other_threads(clues: Clues) -> Match | None:
+    """A stack does not say which of them are daemons, but those that run the user's code come first."""
+    named = [thread for thread in clues.trail.threads[1:] if thread.name and not thread.is_loader]
+    own = [t for t in named if all(f.owner == "user" or "threading" in f.file for f in t.frames)] or named
+    names = " or ".join(code(thread.name) for thread in own[:3])
+    return Match([cite(own[0].lines[0], "That thread")], {"threads": names}) if own else None
+
+
 SIGNS = [
     Sign(
         shows="`destroy_process_group` blocks, in a job that captured CUDA graphs",
@@ -39,6 +51,14 @@ SIGNS = [
         )
     ),
     *WAITS,
+    Sign(
+        shows="The interpreter waits for a thread that the stacks name",
+        frame=r"threading\.py:_shutdown",
+        when=_other_threads,
+        phase="exiting",
+        why="{Who} {was} waiting on its way out for a thread that never ends: {threads}",
+        fix=fix("Stop that thread before the script ends, or make it a daemon."),
+    ),
     Sign(
         shows="The interpreter waits for a thread or a child",
         frame=r"threading\.py:_shutdown|multiprocessing/util\.py:_exit_function",

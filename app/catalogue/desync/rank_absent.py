@@ -27,6 +27,7 @@ def _stopped_on_the_gpu(clues: Clues) -> bool:
     return any(_is_on_the_gpu(states[process]) for process in clues.trail.processes[:1])
 
 
+_IDLE_PERCENT = 10
 _NAMED_BY = {
     "desync-report": "is named by the desync report as never having joined",
     "monitored-barrier": "is named by the monitored barrier",
@@ -63,6 +64,10 @@ def rank_absent(cause: Cause, analysis: Analysis) -> Wording:
     evidence = [_cite_lag(state) for state in lags[:3]] + ([cite_waits(nearest.waiters)] if nearest else [])
     evidence += [cite_waits(other.waiters, f"in turn waited in {other.first.what}") for other in chain[-2:-1]]
     evidence += _signs_of_life(analysis, absent[0], {cited.line for cited in evidence})
+    loads = (mark for mark in analysis.run.facts.tagged("gpu-load") if mark.details.get("who") == str(absent[0].rank))
+    evidence += [
+        cite(mark, f"Its GPU was {'idle' if int(mark.details['load']) < _IDLE_PERCENT else 'busy'}") for mark in loads
+    ][:1]
     return Wording(
         summary=f"{Who(absent)} stopped running {what} on the GPU"
         if stuck

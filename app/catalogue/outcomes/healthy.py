@@ -1,7 +1,7 @@
 from app.analysis import Analysis
 from app.analysis.model import Cause, Proof
 from app.catalogue.entry import Wording, cite, entry
-from app.wording import counted
+from app.wording import counted, duration, listed
 
 
 @entry("healthy", "The job finished", "none", "none")
@@ -17,8 +17,11 @@ def healthy(cause: Cause, analysis: Analysis) -> Wording:
         detail = "Its counter reached its total, and nothing fails after that."
     else:
         detail = "It says that its work is done, and nothing fails after that."
+    stalls = [mark for mark in run.facts.marks("remark") if mark.tag == "went-on"]
+    after = [counted(run.number, "earlier attempt")] if run.is_a_restart else []
+    after += [f"it recovered from a stall of {duration(mark.seconds or 0)}" for mark in stalls[-1:]]
     return Wording(
-        summary="The job finished" + (f", after {counted(run.number, 'earlier attempt')}" if run.is_a_restart else ""),
+        summary="The job finished" + (f", after {listed(after)}" if after else ""),
         detail=detail,
-        evidence=[cite(sign) for sign in (ending.finish, ending.clean_exit) if sign],
+        evidence=[cite(sign) for sign in (ending.finish, ending.clean_exit, *stalls[-1:]) if sign],
     )

@@ -6,6 +6,7 @@ from app.catalogue.advice import WHO_STANDS_APART, evidence_for_next_time, learn
 from app.catalogue.clues import Clues
 from app.catalogue.desync.busy import WAITS, WHEREABOUTS
 from app.catalogue.entry import Wording, cite_any, cite_unique, entry
+from app.catalogue.outcomes.running import still_running
 from app.catalogue.phrases import Who, with_exit
 from app.catalogue.signs import provided
 from app.catalogue.stalls import stacks_side_by_side
@@ -37,6 +38,8 @@ def inconclusive(cause: Cause, analysis: Analysis) -> Wording:
     errors = errors or [fact for fact in analysis.states.troubles if isinstance(fact, Error) and fact.tag == "nccl"]
     exits = [exit for exit in ending.bad_exits if not exit.is_stop]
     failed = analysis.states.ranks_that("failed", "died")
+    if not (errors or exits or ending.quiet or run.exit_code) and (running := still_running(run)):
+        return running
     advice = evidence_for_next_time(analysis)
     if ending.quiet:
         summary = f"The job showed no sign of work for {duration(ending.quiet)}, and the logs do not say why"

@@ -49,7 +49,8 @@ class LaneEnds:
         lane_state, doing = self._state(worker, wait, words)
         ending = LaneEnd(self._roles.get(worker, "rank"), lane_state, doing, self._end(worker), wait, error)
         if ending.role == "culprit":
-            ending.verdict = self._verdict or doing
+            ending.doing = "did not exit" if self._analysis.verdict.node.tag == "exit-hang" and not wait else doing
+            ending.verdict = self._verdict or ending.doing
             is_shown = wait or worker.died or lane_state == "finished"
             ending.unseen, ending.missed = "absence" if lane_state == "absent" or not is_shown else None, self._missed
         elif self._absent and ending.role == "rank" and lane_state in ("stopped", "silent") and not worker.died:

@@ -3,7 +3,8 @@
 import os
 import shutil
 import time
-from contextlib import suppress
+from collections.abc import Sequence
+from contextlib import closing, suppress
 from pathlib import Path
 
 from app.live.folder import RECORDER_PREFIX
@@ -14,6 +15,7 @@ PIPE_VARIABLE = "TORCH_NCCL_DEBUG_INFO_PIPE_FILE"
 PREFIX_VARIABLES = ("TORCH_FR_DUMP_TEMP_FILE", "TORCH_NCCL_DEBUG_INFO_TEMP_FILE")
 _PATIENCE_SECONDS = 20
 _SETTLING_SECONDS = 0.5
+_COUNTERS = ("record_id", "seq_id", "collective_seq_id", "p2p_seq_id")
 
 
 def save_dump(rank: Worker, folder: Path) -> None:
@@ -30,6 +32,28 @@ def copy_dump(rank: Worker, folder: Path) -> None:
     if source := _latest_dump(rank):
         with suppress(shutil.SameFileError):
             shutil.copyfile(source, folder / f"{RECORDER_PREFIX}{rank.rank}")
+
+
+def recorder_counters(ranks: Sequence[Worker], folder: Path) -> dict[int, object]:
+    """What in each rank's saved dump moves with every collective."""
+    dumps = {
+        rank.rank: file
+        for rank in ranks
+        if rank.rank is not None and (file := folder / f"{RECORDER_PREFIX}{rank.rank}").is_file()
+    }
+    if not dumps:
+        return {}
+    from parsers.sources.loader import DumpLoader  # Slow to import, and most jobs never need it.
+    from parsers.sources.plain_data import Unusable
+
+    counters: dict[int, object] = {}
+    with closing(DumpLoader()) as loader:
+        for rank, file in dumps.items():
+            with suppress(OSError, Unusable, LookupError, TypeError, AttributeError):
+                dump = loader.load(file.read_bytes())
+                last = [{name: entry.get(name) for name in _COUNTERS} for entry in dump["entries"][-1:]]
+                counters[rank] = last, dump.get("pg_status")
+    return counters
 
 
 def _ask_for_dump(rank: Worker) -> None:

@@ -1,13 +1,17 @@
-"""A rank's Python stacks, read from outside with py-spy."""
+"""A rank's Python stacks, in a file."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
-from app.live import programs
+import psutil
+
 from app.live.programs import Unavailable
 from app.live.ranks import Worker
+from app.live.spy import dump
 
-_DENIED = re.compile(r"permission denied|not permitted", re.IGNORECASE)
+_AWAITS_A_BATCH = re.compile(rb"\(.*torch/utils/data/dataloader\.py:\d+\)")
+_MOST_LOADER_WORKERS = 32
 
 
 def stack_file(rank: Worker, folder: Path) -> Path:
@@ -15,16 +19,12 @@ def stack_file(rank: Worker, folder: Path) -> Path:
 
 
 def save_stack(rank: Worker, folder: Path) -> None:
-    if not programs.find("py-spy"):
-        raise Unavailable("py-spy is not installed (it comes with `ranklane[collect]`)")
-    try:
-        stack = _dump(rank, "--nonblocking")
-    except Unavailable as error:
-        if _DENIED.search(str(error)):
-            raise Unavailable("ptrace was denied (py-spy needs root or CAP_SYS_PTRACE here)") from error
-        stack = _dump(rank)  # A busy rank's stack changes while it is read, unless the rank is paused for a moment.
+    """Every thread's; and if it waits for a batch, its loader workers', since only they show why."""
+    stack = dump(rank.process.pid)
+    with suppress(psutil.Error):
+        for child in (
+            rank.process.children(recursive=True)[:_MOST_LOADER_WORKERS] if _AWAITS_A_BATCH.search(stack) else ()
+        ):
+            with suppress(Unavailable):
+                stack += b"\n" + theirs if b"_worker_loop" in (theirs := dump(child.pid)) else b""
     stack_file(rank, folder).write_bytes(stack)
-
-
-def _dump(rank: Worker, *options: str) -> bytes:
-    return programs.output_of("py-spy", "dump", "--pid", str(rank.process.pid), "--full-filenames", *options)

@@ -1,4 +1,4 @@
-"""`ranklane run`: stands between a job and whoever started it, unseen until the job fails or falls silent.
+"""`ranklane run`: stands between a job and whoever started it, unseen until the job fails or stalls.
 
 The main thread does only what the job depends on: it passes on signals and the exit status. Whatever touches the
 shared folder runs in other threads, which may fail or hang without harm to the job.
@@ -16,6 +16,7 @@ from app.live.folder import NodeFolder, host_name
 from app.live.messages import reason, say
 from app.live.wrapper.environment import recorder_pipes, with_evidence
 from app.live.wrapper.job import Job, hold_standard_streams
+from app.live.wrapper.pulse import Pulse
 from app.live.wrapper.relay import Relay
 from app.live.wrapper.reporting import DIAGNOSIS_SECONDS
 from app.live.wrapper.signals import Signals
@@ -33,7 +34,7 @@ def run(command: Sequence[str], root: Path, policy: Policy) -> int:
         stack.callback(programs.end_all)
         folder = _open_folder(root, stack)
         transcript = Transcript(folder)
-        relay = Relay(transcript)
+        relay = Relay(transcript, Pulse(policy.progress))
         pipe_stem = stack.enter_context(recorder_pipes())
         environment = with_evidence(os.environ, folder.path if folder else None, pipe_stem)
         try:
@@ -45,7 +46,7 @@ def run(command: Sequence[str], root: Path, policy: Policy) -> int:
         status = signals.forward_until_exit(job, relay.resize)
         if signals.wait_for(_in_background(relay.finish)) and watch:
             watch.job_ended(status)
-            if status or watch.is_ending_job:
+            if status or watch.is_ending_job or watch.has_a_link:
                 signals.wait_for(watch.thread, DIAGNOSIS_SECONDS)
             signals.wait_for(_in_background(watch.close), _DISK_SECONDS)
         return STALLED if watch and watch.is_ending_job else status

@@ -12,14 +12,17 @@ from app.live.folder import RECORDER_PREFIX
 # PyTorch aborts if it cannot make its pipe. So pipes do not go on the shared file system, which may have none,
 # nor in a folder of ours, which a launcher that reaches other nodes would not find there.
 _PIPE_FOLDER = Path("/tmp")
+_BUFFER_VARIABLES = ("TORCH_FR_BUFFER_SIZE", "TORCH_NCCL_TRACE_BUFFER_SIZE")
 
 
 def with_evidence(environment: Mapping[str, str], folder: Path | None, pipe_stem: Path | None) -> dict[str, str]:
     """Names in one row are a setting's new and old spelling: setting either would override the user's other."""
+    buffer = next((environment[name] for name in _BUFFER_VARIABLES if name in environment), "2000")
     defaults: dict[tuple[str, ...], object] = {
         ("PYTHONUNBUFFERED",): 1,
         ("PYTHONFAULTHANDLER",): 1,
-        ("TORCH_FR_BUFFER_SIZE", "TORCH_NCCL_TRACE_BUFFER_SIZE"): 2000,
+        # Each by itself: PyTorch makes the dump's pipe only if the old name is set.
+        **{(name,): buffer for name in _BUFFER_VARIABLES},
         ("TORCH_NCCL_DUMP_ON_TIMEOUT",): 1,
         PREFIX_VARIABLES: folder and folder / RECORDER_PREFIX,
         (PIPE_VARIABLE,): pipe_stem,

@@ -15,10 +15,11 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from app.live.folder import NodeFolder
+from app.live.wrapper.relay import Relay
 
 _SUFFIX = ".heartbeat"
 # A beat is padded and written in place, so that it needs no new block on a full disk.
-_BEAT_BYTES = 2048
+_BEAT_BYTES = 3072
 _DEAD_AFTER_SECONDS = 15
 _LATE_START_SECONDS = 60
 # Every node reads every beat, so a large job reads less often.
@@ -28,13 +29,19 @@ _SECONDS_PER_NODE = 0.01
 class Beat(BaseModel):
     job: str = ""
     age: float = 0
-    quiet: float = 0
+    quiet: float = 0  # Since its last sign of work,
+    unprinted: float = 0  # since the last one that was printed,
+    silent: float = 0  # and since any output at all.
+    halted: float | None = None  # Since its last line of training, once the next is overdue.
     has_rank_zero: bool = False
     collected: bool = False
+    has_looked: bool = False
+    is_blind: bool = False  # It has ranks whose stacks it cannot read.
     ending: bool = False
     reporting: bool = False
     reports: int = 0
     verdict: str = ""
+    upload: str = ""
     gone: bool = False
 
 
@@ -52,13 +59,13 @@ class Sighting:
 class Nodes:
     """Changes to `mine` reach the others with the next beat."""
 
-    def __init__(self, folder: NodeFolder, job: str, last_output: Callable[[], float]) -> None:
+    def __init__(self, folder: NodeFolder, job: str, relay: Relay) -> None:
         self.mine = Beat(job=job)
         self.peers: dict[str, Sighting] = {}
         self._leftovers: dict[str, Sighting] = {}
         self._folder = folder
         self._file = folder.state / f"{folder.name}{_SUFFIX}"
-        self._own_last_output = last_output
+        self._relay, self._pulse = relay, relay.pulse
         self._started = time.monotonic()
         self._published = self._surveyed = float("-inf")
         self._writing = threading.Lock()
@@ -77,8 +84,10 @@ class Nodes:
 
     def publish(self) -> None:
         with self._writing, suppress(OSError):
-            now = time.monotonic()
-            self.mine.age, self.mine.quiet = now - self._started, max(now - self._own_last_output(), 0)
+            now, mine, halted = time.monotonic(), self.mine, self._pulse.halted_at
+            mine.quiet, mine.unprinted = max(now - self._own_last_work, 0), max(now - self._pulse.last_work, 0)
+            mine.age, mine.silent = now - self._started, max(now - self._relay.last_output, 0)
+            mine.halted = halted and now - halted
             with os.fdopen(os.open(self._file, os.O_WRONLY | os.O_CREAT, 0o666), "wb") as file:
                 file.write(self.mine.model_dump_json().encode().ljust(_BEAT_BYTES))
             self._published = now
@@ -90,7 +99,8 @@ class Nodes:
             if not known or known.beat != found.beat:
                 self.peers[name] = found
                 self._leftovers.pop(name, None)
-        self._surveyed = time.monotonic()
+        halts = (peer.first_seen - peer.beat.halted for peer in self.peers.values() if peer.beat.halted)
+        self._pulse.halted_elsewhere, self._surveyed = max(halts, default=None), time.monotonic()
 
     def wait_until(self, condition: Callable[[dict[str, Beat]], bool], seconds: float) -> None:
         """The condition is given the beats of the peers that are still there."""
@@ -104,9 +114,28 @@ class Nodes:
             self.survey()
 
     @property
+    def live_peers(self) -> list[Beat]:
+        return [peer.beat for peer in self.peers.values() if peer.is_live]
+
+    @property
+    def last_work(self) -> float:
+        """Of the whole job, as of the last survey. So are the next two."""
+        return self._latest(self._own_last_work, lambda beat: beat.quiet)
+
+    @property
+    def last_printed_work(self) -> float:
+        return self._latest(self._pulse.last_work, lambda beat: beat.unprinted)
+
+    @property
     def last_output(self) -> float:
-        """Of the whole job, as of the last survey."""
-        return max([self._own_last_output(), *(peer.first_seen - peer.beat.quiet for peer in self.peers.values())])
+        return self._latest(self._relay.last_output, lambda beat: beat.silent)
+
+    def _latest(self, own: float, seconds_ago: Callable[[Beat], float]) -> float:
+        return max([own, *(peer.first_seen - seconds_ago(peer.beat) for peer in self.peers.values())])
+
+    @property
+    def _own_last_work(self) -> float:
+        return time.monotonic() if self._relay.is_held_up else max(self._pulse.last_work, self._pulse.last_motion)
 
     @property
     def hears_rank_zero(self) -> bool:

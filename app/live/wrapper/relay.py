@@ -1,18 +1,24 @@
-"""Passes a job's output on, byte for byte, and notes when it last printed."""
+"""Passes a job's output on, byte for byte, and lets the watchers hear it."""
 
+import fcntl
 import os
 import re
 import select
 import termios
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
+from app.live.wrapper.alarm import Alarm
+from app.live.wrapper.pulse import Pulse
 from app.live.wrapper.transcript import Transcript
 
 _CHUNK_BYTES = 256 * 1024
 _LINGER_SECONDS = 0.5
+_GATHERING_SECONDS = 0.01
+_READS_OF_A_FLOOD = 100
 # What PyTorch and NCCL print because a node is collecting is no sign of life.
 _PROVOKED = re.compile(rb"NCCL \w+ RAS |ProcessGroupNCCL\.cpp.*[Dd]ump|Flight ?Recorder")
 
@@ -25,7 +31,18 @@ class Channel:
         self.source, self.job_end = _terminal() if os.isatty(target) else os.pipe()
         self.identity = os.fstat(self.job_end)
         self.provoked = False
+        self._room, self._busy_reads, self._last_read = 0, 0, 0.0
+        with suppress(OSError):  # A terminal holds too little to be left unread.
+            self._room = fcntl.fcntl(self.source, fcntl.F_SETPIPE_SZ, _CHUNK_BYTES)
         self.resize()
+
+    def let_more_gather(self, just_read: int) -> None:
+        """Waking us for each line of a flood would cost the job more than the line does."""
+        now = time.monotonic()
+        self._busy_reads = self._busy_reads + 1 if now - self._last_read < 2 * _GATHERING_SECONDS else 0
+        self._last_read = now
+        if self._busy_reads > _READS_OF_A_FLOOD and just_read < self._room / 2:
+            time.sleep(_GATHERING_SECONDS)
 
     def resize(self) -> None:
         with suppress(OSError, ValueError, termios.error):
@@ -61,10 +78,11 @@ def _terminal() -> tuple[int, int]:
 
 
 class Relay:
-    def __init__(self, transcript: Transcript) -> None:
+    def __init__(self, transcript: Transcript, pulse: Pulse) -> None:
         self._transcript = transcript
+        self.pulse, self.alarm = pulse, Alarm()
         self._last_output = time.monotonic()
-        self._delivering: set[Channel] = set()
+        self._delivering: dict[Channel, float] = {}
         self._diverted: bytearray | None = None
         self._closing_time = float("inf")
         self._threads: list[threading.Thread] = []
@@ -74,8 +92,21 @@ class Relay:
 
     @property
     def last_output(self) -> float:
+        return time.monotonic() if self.is_held_up else self._last_output
+
+    @property
+    def is_held_up(self) -> bool:
         """A job that waits for its reader, say a pager, is not silent."""
-        return time.monotonic() if self._delivering else self._last_output
+        return any(time.monotonic() - since > _LINGER_SECONDS for since in list(self._delivering.values()))
+
+    def hear(self, stream: Hashable, data: bytes, when: float) -> None:
+        self.alarm.listen_to(data)
+        self.pulse.add(stream, data, when)
+        self._last_output = max(self._last_output, when)
+
+    def hear_from_a_file(self, path: Path, data: bytes, when: float) -> None:
+        if not (data.isspace() or _is_provoked(data)):
+            self.hear(path, data, when)
 
     def start(self) -> None:
         for channel in set(self.channels.values()):
@@ -129,10 +160,14 @@ class Relay:
         channel.provoked = _is_provoked(data) or (channel.provoked and data.isspace())  # A line's end may come late.
         if channel.provoked:
             return channel.write(data)
-        self._delivering.add(channel)
+        self._delivering[channel] = now = time.monotonic()
+        self.hear(channel.target, data, now)
         delivered = channel.write(data)
-        self._last_output = time.monotonic()
-        self._delivering.remove(channel)
+        if self.is_held_up:
+            self.pulse.note_motion()
+            self._last_output = time.monotonic()
+        del self._delivering[channel]
+        channel.let_more_gather(len(data))
         return delivered
 
 

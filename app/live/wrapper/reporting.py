@@ -1,10 +1,7 @@
 """One node diagnoses the whole folder, and the others repeat its verdict."""
 
 import json
-import os
-import subprocess
-import sys
-from pathlib import Path
+from typing import TypedDict
 
 from app.live import programs
 from app.live.folder import NodeFolder
@@ -18,7 +15,16 @@ DIAGNOSIS_SECONDS = 20 * 60
 _LONGEST_VERDICT = 400
 
 
-def report(nodes: Nodes, folder: NodeFolder, overflow: NodeFolder | None, exit_code: int | None) -> None:
+class Labels(TypedDict):
+    name: str | None
+    tags: list[str]
+    ci_url: str | None
+
+
+def report(
+    nodes: Nodes, folder: NodeFolder, overflow: NodeFolder | None, labels: Labels, exit_code: int | None, is_quiet: bool
+) -> None:
+    """A quiet report only brings the link up to date."""
     nodes.survey()
     before = {name: peer.beat.reports for name, peer in nodes.peers.items()}
 
@@ -36,26 +42,28 @@ def report(nodes: Nodes, folder: NodeFolder, overflow: NodeFolder | None, exit_c
     nodes.wait_until(is_settled, _ENDING_SECONDS if nodes.mine.ending else _PEER_SECONDS)
     # The others stay until the verdict is out, since srun may end every task as soon as one exits with an error.
     nodes.wait_until(lambda peers: bool(new_verdict()) or is_our_turn(peers), DIAGNOSIS_SECONDS)
+    mine = nodes.mine
+    mine.upload = mine.upload or next((peer.beat.upload for peer in nodes.peers.values() if peer.beat.upload), "")
     if verdict := new_verdict():
         say(verdict)
     else:
-        nodes.mine.verdict = _diagnose(folder.root, [*nodes.folders(), *filter(None, [overflow])], exit_code)
+        folders = [*nodes.folders(), *filter(None, [overflow])]
+        files = [str(file).removeprefix(f"{folder.root}/") for each in folders for file in each.evidence()]
+        request = {"root": str(folder.root), "files": files, "exit_code": exit_code, "labels": labels}
+        mine.verdict, upload = _diagnose(request | {"upload": mine.upload, "is_quiet": is_quiet})
+        mine.upload = upload or mine.upload
         nodes.mine.reports += 1
     nodes.mine.reporting = False
     nodes.publish()
-    say(f"the evidence is in {folder.root}")
+    if not is_quiet:
+        say(f"the evidence is in {folder.root}")
 
 
-def _diagnose(root: Path, folders: list[NodeFolder], exit_code: int | None) -> str:
-    """In a process of its own, so that neither its memory nor its death is the wrapper's."""
-    files = [str(file).removeprefix(f"{root}/") for each in folders for file in each.evidence()]
-    program = programs.start(
-        [sys.executable, "-P", "-m", "app.live.verdict"],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-    )
-    verdict, _ = program.communicate(json.dumps({"root": str(root), "files": files, "exit_code": exit_code}).encode())
+def _diagnose(request: dict[str, object]) -> tuple[str, str]:
+    """The verdict in one line, and what is needed to bring its upload up to date."""
+    program = programs.start_module("app.live.verdict")
+    answer, _ = program.communicate(json.dumps(request).encode())
     if program.returncode < 0:
         say(f"no diagnosis: the analysis was ended by signal {-program.returncode}")
-    return verdict.decode(errors="replace").strip()[:_LONGEST_VERDICT]
+    verdict, _, upload = answer.decode(errors="replace").partition("\n")
+    return verdict[:_LONGEST_VERDICT], upload.strip()

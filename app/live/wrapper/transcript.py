@@ -43,10 +43,10 @@ class Stamper:
 def _stamped(text: bytes, first: float, rest: float) -> bytes:
     if b"\r" in text:
         text = _IDLE_RETURNS.sub(b"", text).replace(b"\r", b"\n")
-    return _stamp(first) + text.removesuffix(b"\n").replace(b"\n", b"\n" + _stamp(rest)) + b"\n" if text else b""
+    return stamp(first) + text.removesuffix(b"\n").replace(b"\n", b"\n" + stamp(rest)) + b"\n" if text else b""
 
 
-def _stamp(when: float) -> bytes:
+def stamp(when: float) -> bytes:
     return datetime.fromtimestamp(when).astimezone().isoformat(timespec="milliseconds").encode() + b" "
 
 

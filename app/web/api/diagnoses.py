@@ -100,6 +100,18 @@ async def add_files(
     return await _upload(request, visit, query, to=diagnosis)
 
 
+@router.put("/{id}/files", status_code=201, responses=_STORED, openapi_extra=_body({}))
+async def replace_files(
+    request: Request,
+    visit: CurrentVisit,
+    diagnosis: LinkedDiagnosis,
+    query: Annotated[Sending, Query()],
+    idempotency_key: RetryKey = None,
+) -> Response:
+    """Replace all of a diagnosis's logs, and its `exit_code` if one is sent. Needs its delete token or the server's."""
+    return await _upload(request, visit, query, to=diagnosis)
+
+
 @router.delete("/{id}/files", responses=_answers({200: "The analysis has ended.", 202: _PENDING}))
 async def remove_file(
     request: Request, visit: CurrentVisit, diagnosis: LinkedDiagnosis, query: Annotated[Removing, Query()]

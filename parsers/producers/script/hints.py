@@ -42,8 +42,8 @@ def _not_finite(fatal: bool = False, **fields: Any) -> Iterator[Error]:
 PATTERNS = [
     Pattern(
         _introduction,
-        [RegexAnchor(r"(?i)world[ _]?size"), "world_rank=", "Num processes: "],
-        r"^(?!.*(?:store based barrier|Namespace\(|\bsize \d+ is assigned))(?!.{0,300}(?i:(?:parallel|tp|dp|pp|ep|sp|group|local|expert|node)[ _]world))(?=.{0,300}?(?:(?i:world[ _]?size)|world_rank|Num processes: ))"
+        [RegexAnchor(r"(?i)world[ _]?size"), "world_rank=", "Num processes: ", "ranklane: rank="],
+        r"^(?!.*(?:store based barrier|Namespace\(|\bsize \d+ is assigned))(?!.{0,300}(?i:(?:parallel|tp|dp|pp|ep|sp|group|local|expert|node)[ _]world))(?=.{0,300}?(?:(?i:world[ _]?size)|world_rank|Num processes: |ranklane: rank=))"
         + _anywhere(rf"(?P<highlight>(?:{_WORLD}|Num processes: )(?P<world_size>\d+)\b)")
         + _anywhere(rf"(?<![\w.-])(?<!ocal )(?<!OCAL )(?<!ode )(?i:(?:global[ _]|world_)?rank){_IS}?(?P<rank>\d+)\b")
         + _anywhere(rf"(?i:local[ _]?rank){_IS}(?P<local_rank>\d+)")
@@ -56,6 +56,7 @@ PATTERNS = [
             "local rank: 1, global rank: 5, world size: 8": {"rank": 5, "local_rank": 1},
             "- (ip=10.7.1.8, pid=1866) world_rank=9, local_rank=1, node_rank=1": {"rank": 9, "pid": 1866, "address": "10.7.1.8"},
             "using world size: 24, data-parallel size: 6": {"group_size": 24, "rank": None},
+            "ranklane: rank=1 local_rank=1 pid=24085 host=n1": {"rank": 1, "host": "n1"},
             "Num processes: 3": {"group_size": 3},
         },
         near_misses=["tensor_parallel_world_size=2"],
