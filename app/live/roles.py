@@ -5,6 +5,7 @@ It is given a sample of the output on standard input, and answers with the role 
 
 import json
 import os
+import re
 import sys
 from collections.abc import Iterator
 
@@ -12,6 +13,8 @@ from app.job import job_of
 from parsers.learning.hints import MONITOR
 from parsers.parse import parse
 from parsers.sources import Intake, Log
+
+_RETRY = re.compile(r"(?i)retry|trying again|reconnecting")
 
 
 def roles_in(sample: bytes) -> Iterator[tuple[int, str]]:
@@ -23,6 +26,8 @@ def roles_in(sample: bytes) -> Iterator[tuple[int, str]]:
             loop = line.round and line.round.loop
             if loop in training:
                 yield line.number or 0, "training"
+            elif _RETRY.search(line.template):
+                yield line.number or 0, "monitor"
             elif loop and loop.is_bounded:
                 yield line.number or 0, "loop"
             elif loop.is_monitor if loop else MONITOR.search(line.template.lower()):

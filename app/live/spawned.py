@@ -6,7 +6,7 @@ from typing import NamedTuple
 import psutil
 
 from app.live.programs import Unavailable
-from app.live.spy import Call, Denied, main_thread
+from app.live.spy import Call, Denied, threads_of
 
 
 class Spawned(NamedTuple):
@@ -24,7 +24,7 @@ def spawned_as(process: psutil.Process, has_joined: bool) -> Spawned | None:
         return _known[process]
     with suppress(Unavailable, ValueError, LookupError):
         try:
-            found = _from_stack(main_thread(process.pid)[::-1])
+            found = _from_stack(threads_of(process.pid)[0][::-1])
         except Denied:
             found, has_joined = None, True
         if has_joined:

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from app.live import programs
 from app.live.programs import Unavailable
@@ -25,23 +25,20 @@ class Call(NamedTuple):
     integers: tuple[tuple[str, int], ...]
 
 
-def main_thread(pid: int) -> list[Call]:
-    """Innermost first."""
+def threads_of(pid: int) -> list[list[Call]]:
+    """The main one first, and of each the innermost call first."""
     threads = json.loads(dump(pid, "--json", "--locals"))
-    main = next((each for each in threads if each["os_thread_id"] == pid or each["thread_name"] == "MainThread"), None)
-    return [
-        Call(
-            frame["filename"],
-            frame["line"],
-            frame["name"],
-            tuple(
-                (each["name"], int(each["repr"]))
-                for each in frame["locals"] or ()
-                if _INTEGER.fullmatch(each["repr"] or "")
-            ),
-        )
-        for frame in (main["frames"] if main else ())
-    ]
+    threads.sort(
+        key=lambda each: (each["os_thread_id"] != pid and each["thread_name"] != "MainThread", each["thread_id"])
+    )
+    return [list(map(_call, thread["frames"])) for thread in threads] or [[]]
+
+
+def _call(frame: dict[str, Any]) -> Call:
+    integers = (each for each in frame["locals"] or () if _INTEGER.fullmatch(each["repr"] or ""))
+    return Call(
+        frame["filename"], frame["line"], frame["name"], tuple((each["name"], int(each["repr"])) for each in integers)
+    )
 
 
 def is_denied() -> bool:

@@ -36,8 +36,8 @@ def last_work(*streams, progress=None, halted_elsewhere=None):
 
 @pytest.mark.parametrize(
     "monitor",
-    [every(30, "heartbeat\n"), every(30, "tracker ping {n}: {noise} MB\n"), every(20, "still waiting for the lock\n", start=320)],
-    ids=["one line again and again", "in words of its own", "begun in the hang"],
+    [every(30, "heartbeat\n"), every(30, "tracker ping {n}: {noise} MB\n"), every(20, "still waiting for the lock\n", start=320), every(5, "no such shard; retrying (attempt {n})\n", start=305)],
+    ids=["one line again and again", "in words of its own", "begun in the hang", "a retry"],
 )  # fmt: skip
 def test_what_ticks_on_through_a_hang_is_no_work(monitor):
     assert last_work(training(), monitor) == HALT

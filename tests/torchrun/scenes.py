@@ -52,6 +52,27 @@ def evaluate_in_silence():
         time.sleep(0.5)
 
 
+def work_in_ways_that_show_no_stack():
+    """One after the other, each for longer than a look."""
+    top_level = f"until = time.time() + {LONG}\nwhile time.time() < until: time.sleep(0.3)"
+    exec(compile(top_level, __file__, "exec"))
+    (thread := threading.Thread(target=evaluate_in_silence)).start()
+    thread.join()
+    append_to_a_log(time.time() + LONG)
+
+
+def append_to_a_log(until):
+    while time.time() < until:
+        with Path("train.log").open("a") as log:
+            log.write("scored\n")
+        time.sleep(1)
+
+
+def poll():
+    for _attempt in range(10_000):
+        time.sleep(0.5)
+
+
 class Stuck(torch.utils.data.Dataset):
     def __len__(self):
         return 1

@@ -1,6 +1,7 @@
 """`ranklane run` and `ranklane collect` around real jobs: every hang is seen, and no healthy job is killed."""
 
 import re
+import time
 from pathlib import Path
 
 import pytest
@@ -34,9 +35,16 @@ def read_until(stream, words):
         ("save beat", ""),
         ("evaluate beat", ""),
         ("evaluate_in_silence", ""),
+        ("work_in_ways_that_show_no_stack beat", ""),
         ("nothing", "--redirects 3 --log-dir logs"),
     ],
-    ids=["a long silent save", "a long evaluation", "a silent evaluation", "--redirects"],
+    ids=[
+        "a long silent save",
+        "a long evaluation",
+        "a silent evaluation",
+        "work that moves no main stack",
+        "--redirects",
+    ],
 )
 def test_a_healthy_job_is_not_killed(cluster, scene, launch):
     result = cluster.run(job(cluster, scene, f"--nproc-per-node 2 {launch}"), KILL)
@@ -49,6 +57,15 @@ def test_a_monitor_does_not_hide_a_hang(cluster):
     cause, culprits, text = blamed(cluster)
     assert (result.returncode, cause, culprits) == (124, "rank-absent", [1])
     assert "the job has made no progress for" in result.stderr and "ask_service (scenes.py:" in text
+
+
+def test_a_rank_that_stays_busy_is_reported_and_is_still_blamed_when_the_job_is_stopped(cluster):
+    wrapper = cluster.start_run(job(cluster, "poll"), "--stall-after 2s --kill")
+    read_until(wrapper.stderr, b"the evidence is in")
+    time.sleep(5)
+    wrapper.terminate()
+    assert cluster.finish(wrapper).returncode != 124
+    assert blamed(cluster)[:2] == ("rank-absent", [1])
 
 
 def test_with_no_stacks_a_job_that_still_prints_is_reported_and_left_alone(cluster):

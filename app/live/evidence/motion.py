@@ -2,23 +2,24 @@
 
 import re
 import time
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import psutil
 
+from app.live.evidence.effort import Effort, effort_of, gloo_wakings
 from app.live.log_files import written_files
 from app.live.programs import Unavailable
 from app.live.ranks import Worker
-from app.live.spy import Call, main_thread
+from app.live.spy import Call, threads_of
 from parsers.frames import Frame, blocking_call, frame, user_frame
 
 _LOOKS = 8
-_SWITCHES = re.compile(r"^voluntary_ctxt_switches:\s+(\d+)", re.MULTILINE)
+_BUSY_SHARE = 0.2  # Of one processor.
+_AWAITS_A_HELPER = re.compile(r"/(?:threading|queue|subprocess|selectors)\.py$|/(?:multiprocessing|concurrent)/")
 # Their timeouts count down while nothing happens.
 _STANDARD_LIBRARY = re.compile(r"/lib/python\d[\d.]*/(?!(?:site|dist)-packages/)")
 
@@ -45,14 +46,19 @@ class Motion:
 
 
 def watch_motion(ranks: Sequence[Worker], seconds: float, is_over: Callable[[], bool] = bool) -> Motion:
-    motion, counters = Motion(), _counters(ranks)
+    motion, counters, efforts = Motion(), _counters(ranks), [effort_of(rank.process) for rank in ranks]
+    helpers: dict[int, set[tuple[Call, ...]]] = defaultdict(set)
     with ThreadPoolExecutor(16) as pool:
         for look in range(_LOOKS):
             time.sleep(seconds / (_LOOKS - 1) if look else 0)
-            for rank, stack in zip(ranks, pool.map(_stack, ranks), strict=True):
-                motion.stacks.setdefault(rank.process.pid, []).extend(filter(None, [stack]))
+            for rank, (main, *others) in zip(ranks, pool.map(_stacks, ranks), strict=True):
+                motion.stacks.setdefault(rank.process.pid, []).extend(filter(None, [main]))
+                if main and _AWAITS_A_HELPER.search(main[0].file) and main[0].function != "_shutdown":
+                    helpers[rank.process.pid].add(tuple(call for stack in others for call in stack))
             if is_over():
                 break
+    for rank, earlier in zip(ranks, efforts, strict=True):
+        motion.busy = _at_work(rank, motion, helpers[rank.process.pid], earlier, seconds) or motion.busy
     for (what, is_collective), count in _counters(ranks).items():
         if counters.get((what, is_collective)) != count:
             motion.busy, motion.advancing = what, what if is_collective else motion.advancing
@@ -64,11 +70,28 @@ def watch_motion(ranks: Sequence[Worker], seconds: float, is_over: Callable[[], 
     return motion
 
 
-def _stack(rank: Worker) -> list[Call]:
+def _at_work(rank: Worker, motion: Motion, helpers: set[tuple[Call, ...]], earlier: Effort, seconds: float) -> str:
+    """Though its main stack stands still."""
+    stacks, later = motion.stacks[rank.process.pid], effort_of(rank.process)
+    if not stacks or any(motion.waits_of(rank)):
+        return ""
+    if helpers and (len(helpers) > 1 or later.helpers_cpu - earlier.helpers_cpu > _BUSY_SHARE * seconds):
+        return f"what {rank.name} waits for is at work"
+    # A wait for the GPU spins, so there a busy processor shows nothing.
+    if later.cpu - earlier.cpu > _BUSY_SHARE * seconds and not later.has_nccl:
+        return f"{rank.name} is computing"
+    # py-spy cannot read the counter of a loop at a script's top level.
+    is_waking = stacks[-1][0].function == "<module>" and later.wakings > earlier.wakings + 1
+    return f"{rank.name} is in a loop" if is_waking else ""
+
+
+def _stacks(rank: Worker) -> list[list[Call]]:
     with suppress(Unavailable, ValueError, LookupError):
-        calls = main_thread(rank.process.pid)
-        return [call._replace(integers=()) if _STANDARD_LIBRARY.search(call.file) else call for call in calls]
-    return []
+        return [
+            [call._replace(integers=()) if _STANDARD_LIBRARY.search(call.file) else call for call in stack]
+            for stack in threads_of(rank.process.pid)
+        ]
+    return [[]]
 
 
 def _frames(stack: Sequence[Call]) -> list[Frame]:
@@ -80,7 +103,7 @@ def _counters(ranks: Sequence[Worker]) -> dict[tuple[str, bool], int]:
     counters = {}
     for rank in ranks:
         with suppress(OSError):
-            counters[f"{rank.name} has run collectives", True] = sum(_gloo_wakings(rank.process.pid))
+            counters[f"{rank.name} has run collectives", True] = gloo_wakings(rank.process.pid)
         with suppress(psutil.Error):
             # A save in the background runs in another thread or in a child.
             saved = (path for path, is_a_log in written_files([rank.process, *rank.process.children()]) if not is_a_log)
@@ -88,21 +111,3 @@ def _counters(ranks: Sequence[Worker]) -> dict[tuple[str, bool], int]:
                 with suppress(OSError):
                     counters[f"{rank.name} is writing {path.name}", False] = path.stat().st_size
     return counters
-
-
-def bytes_moved(processes: Iterable[psutil.Process]) -> dict[int, int]:
-    """By each one's main thread, its output included."""
-    moved = {}
-    for pid in (process.pid for process in processes):
-        with suppress(OSError):
-            _, read, _, written, *_ = Path(f"/proc/{pid}/task/{pid}/io").read_text().split()
-            moved[pid] = int(read) + int(written)
-    return moved
-
-
-def _gloo_wakings(pid: int) -> Iterator[int]:
-    """These threads sleep but to run a collective."""
-    for thread in Path(f"/proc/{pid}/task").iterdir():
-        with suppress(OSError):
-            if (thread / "comm").read_text(errors="replace").startswith("pt_gloo_runloop"):
-                yield from map(int, _SWITCHES.findall((thread / "status").read_text(errors="replace")))

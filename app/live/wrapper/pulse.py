@@ -57,17 +57,17 @@ class Pulse:
         self.progress = progress
         self.halted_elsewhere: float | None = None  # When the training that another node prints stopped.
         self._waiting: deque[tuple[Hashable, float, bytes]] = deque()
-        self._added = self._taken = self._turn = 0
+        self.bytes_heard = self._taken = self._turn = 0
         self._unfinished: dict[Hashable, bytes] = {}
         self._shapes: dict[bytes, _Shape] = {}
         self._certain_work = self.last_motion = time.monotonic()
         self._digesting = threading.RLock()
 
     def add(self, stream: Hashable, data: bytes, when: float) -> None:
-        if self._added - self._taken > _MOST_WAITING_BYTES:
+        if self.bytes_heard - self._taken > _MOST_WAITING_BYTES:
             self._certain_work = time.monotonic()
             return
-        self._added += len(data)
+        self.bytes_heard += len(data)
         self._waiting.append((stream, when, data))
 
     def note_motion(self) -> None:

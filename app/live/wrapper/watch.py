@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from app.live import processes
 from app.live.evidence import look_twice, take_remains
-from app.live.evidence.motion import bytes_moved
+from app.live.evidence.effort import Traffic
 from app.live.evidence.stacks import stack_file
 from app.live.folder import NodeFolder
 from app.live.log_files import copy_logs
@@ -185,14 +185,13 @@ class Watch:
 
         with self._sentry.collecting:
             self._stalled_at, self._resumed_at = began, None
-            self._set_snapshot_aside()
             least, most = _LOOKING_SECONDS
             seconds = min(max(self._policy.stall_after / 4, least), most)
-            workers = [rank.process for rank in ranks] or self._job.processes()
-            earlier = bytes_moved(workers)
+            job = self._job.processes()
+            traffic = Traffic([rank.process for rank in ranks] or job, job, self._relay.pulse.bytes_heard)
             motion, gaps = look_twice(ranks, self._folder.path, seconds, is_called_off)
-            has_io = any(earlier.get(pid, count) != count for pid, count in bytes_moved(workers).items())
-        if has_io and self._relay.last_output < began:
+            self._tails.read()
+        if traffic.has_moved(self._relay.pulse.bytes_heard):
             motion.busy = motion.busy or "it is reading or writing"
         if motion.sign and not is_called_off():
             return self._on_motion(
@@ -208,8 +207,7 @@ class Watch:
         is_begun = self._policy.kill and any(peer.ending for peer in self._nodes.live_peers)
         if is_called_off() and not is_begun:
             self._stalled_at, self._nodes.mine.collected = None, False
-            self._set_snapshot_aside()
-            return None if self._ended.is_set() else say("the job has moved again")
+            return self._keep_only_a_reported_snapshot()
         self._announce_stall(halted, gaps)
         if motion.has_seen(ranks):
             self._transcript.note(f"no stack moved in {seconds:.0f} s of looking")
@@ -224,9 +222,14 @@ class Watch:
         if self._busy_looks == 1:
             say(f"the job has shown no progress for {time.monotonic() - halted:.0f} s, but {sign}, so it is left alone")
         if is_alone and self._busy_looks == _BUSY_LOOKS:
-            self._resumed_at = time.monotonic()
             self._announce_stall(halted, [])
             self._report(None)
+        self._keep_only_a_reported_snapshot()
+
+    def _keep_only_a_reported_snapshot(self) -> None:
+        """That one is what the final diagnosis needs, unless the job recovers."""
+        if self._standstill[0]:
+            self._resumed_at = time.monotonic()
         else:
             self._set_snapshot_aside()
 
