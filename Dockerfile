@@ -1,7 +1,7 @@
 FROM python:3.12-slim AS build
 COPY . /source
 RUN python -m venv /opt/ranklane \
-    && /opt/ranklane/bin/pip install --no-cache-dir -c /source/constraints.txt '/source[cluster]'
+    && /opt/ranklane/bin/pip install --no-cache-dir -c /source/constraints.txt '/source[cluster,notify]'
 
 FROM python:3.12-slim
 RUN useradd --system --uid 10001 ranklane && install -d -o ranklane -m 700 /data

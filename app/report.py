@@ -28,6 +28,7 @@ Phase = Literal[
     "exiting",
 ]
 UnsafeReason = Literal["unfinished", "after-nan", "unreadable"]
+ChangeKind = Literal["transport", "version", "nccl", "setting", "world-size", "hosts", "pace", "warning", "line"]
 AdviceKind = Literal["fix", "workaround", "learn"]
 LaneRole = Literal["culprit", "suspect", "rank", "launcher", "shared"]
 LaneState = Literal["finished", "running", "starting", "waiting", "absent", "failed", "stopped", "silent", "no-output"]
@@ -58,6 +59,10 @@ class Evidence(BaseModel):
     rank: int | None = None
     highlights: list[tuple[int, int]] = Field([], description="The telling parts of `text`, as [start, end).")
     similar: int = Field(0, description="How many more lines say the same.")
+
+    @property
+    def quote(self) -> str:
+        return self.text[slice(*self.highlights[0])] if self.highlights else self.text
 
 
 class Advice(BaseModel):
@@ -114,6 +119,7 @@ class Finding(BaseModel):
     detail: str = ""
     sign: str = Field("", description="The catalogue's sign that chose the first remedy, if one did.")
     why_not_cause: str = Field("", description="For a consequence or a note.")
+    harmless: bool = Field(False, description="A note whose lines the baseline's good run printed too.")
     remedies: list[str] = Field(description="`advice` as plain sentences.")
     advice: list[Advice] = []
     evidence: list[Evidence]
@@ -139,7 +145,11 @@ class Verdict(BaseModel):
     caveats: list[str] = Field([], description="What the input lacks, and so what the verdict may miss.")
     attempt: int = Field(0, description="The attempt that the verdict is about.")
     step: int | None = Field(None, description="The last training step that the job reported.")
-    fingerprint: str = Field("", description="Equal for jobs that failed the same way, whatever the ranks and times.")
+    fingerprint: str = Field(
+        "",
+        description="Equal for jobs that failed the same way, whatever the ranks and times. "
+        "Empty where the logs hold too little to tell.",
+    )
 
 
 class SlowRank(BaseModel):
@@ -169,6 +179,25 @@ class Training(BaseModel):
     slow_rank_details: list[SlowRank] = []
     slowdown: Slowdown | None = None
     nan_since_step: int | None = Field(None, description="Where the loss went NaN, if it never recovered.")
+
+
+class Change(BaseModel):
+    """One thing in which the job differs from its baseline."""
+
+    what: str
+    kind: ChangeKind
+    before: str | None = Field(description="Null where the baseline did not print it.")
+    after: str | None = Field(description="Null where this job did not print it.")
+    before_line: Evidence | None = Field(None, description="In the baseline's logs.")
+    after_line: Evidence | None = None
+
+
+class Baseline(BaseModel):
+    """The run that `changes` start from."""
+
+    cause: str = Field(description="Its own verdict.")
+    more_changes: int = Field(0, description="How many less suspicious ones were left out.")
+    harmless: list[Evidence] = Field([], description="This job's warnings that the good run printed too.")
 
 
 # Lanes and moments are plain dataclasses because a large job has a hundred thousand of them.
@@ -269,6 +298,8 @@ class Report(BaseModel):
     verdict: Verdict
     findings: list[Finding] = Field(description="The verdict's finding first, then other causes, consequences, notes.")
     training: Training | None = Field(None, description="Null in a report that an older release stored.")
+    changes: list[Change] | None = Field(None, description="The most suspicious first. Null without a baseline.")
+    baseline: Baseline | None = None
     hosts: list[str] = []
     frameworks: list[str] = Field([], description="Those that the logs show, which the advice is chosen for.")
     versions: dict[str, str] = Field({}, description="Of PyTorch, NCCL and CUDA, where the logs show them.")

@@ -22,7 +22,8 @@ MAY_IMPORT = {
     "app/job": TERMS | {"app.job"},
     "app/analysis": ANALYSIS,
     "app/catalogue": CATALOGUE,
-    "app/diagnosis": CATALOGUE | READING | {"app.diagnosis", "app.settings", "parsers.parse"},
+    "app/changes": {"app.changes", "app.report", "app.wording"},
+    "app/diagnosis": CATALOGUE | READING | {"app.changes", "app.diagnosis", "app.settings", "parsers.parse"},
     "app/render": {"app.render", "app.report", "app.resources", "app.wording", "parsers.escapes"},
 }
 

@@ -75,7 +75,6 @@ class Wording:
     phase: Phase = ""
     comparison: Comparison | None = None
     wait_chain: list[WaitLink] = field(default_factory=list)
-    signature: str = ""  # What makes two jobs' failures the same one, where the entry's id is not enough.
     why_not_cause: str = ""
     action: Action | None = None  # In place of the entry's usual one.
     about: Sequence[Process] = ()  # For a remark, which has no node.

@@ -1,6 +1,5 @@
 """Processes and their waits, in words."""
 
-import re
 from collections.abc import Iterable, Sequence
 
 from app.analysis import Analysis
@@ -74,10 +73,6 @@ def aftermath(analysis: Analysis, failed: Sequence[Process]) -> str:
     lost = f"{who(cut_off)} {'' if late else 'then '}lost {one_or_many(cut_off, 'its', 'their')} connection"
     parts = [f"{who(late)} then timed out waiting"] * bool(late) + [lost] * bool(cut_off)
     return sentence(", and ".join(parts)) + "." if parts else ""
-
-
-def without_numbers(text: str) -> str:
-    return re.sub(r"0x[\da-f]+|\d+", "#", text)
 
 
 def sentences(*parts: str | None) -> str:

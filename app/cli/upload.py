@@ -27,6 +27,9 @@ def upload(
         int | None, typer.Option(min=1, metavar="N", help="With --run: how many uploads will come.")
     ] = None,
     expires_in: Annotated[str | None, typer.Option(help="Remove the diagnosis after 12h or 7d, say.")] = None,
+    baseline: Annotated[
+        str | None, typer.Option(metavar="ID", help="A good run's id or link, to list what has changed since.")
+    ] = None,
     wait: Annotated[int, typer.Option(min=0, metavar="SECONDS", help="How long to wait for the verdict.")] = 600,
     retries: Annotated[int, typer.Option(min=0, metavar="N", help="For when the server is down or busy.")] = 4,
     output: Annotated[Format, typer.Option("--format", help="json is the server's whole answer.")] = Format.TEXT,
@@ -37,7 +40,7 @@ def upload(
     """
     from app import client
 
-    details = client.Details(name, tags or (), exit_code, ci_url, run, parts, expires_in)
+    details = client.Details(name, tags or (), exit_code, ci_url, run, parts, expires_in, baseline)
     with one_line_errors():
         answer = client.upload(paths, client.Server.from_environment(server, retries), details, wait)
     if output is Format.JSON:

@@ -5,9 +5,12 @@ from dataclasses import asdict, dataclass
 
 from pydantic import BaseModel, ConfigDict
 
+from app.render.memory import remembered
 from app.render.quoting import printable
 from parsers.secrets import mask_text
 from parsers.sources import InputError
+
+_MOST_CHANGES = 5
 
 
 class UploadError(InputError):
@@ -26,6 +29,7 @@ class Details:
     run: str | None = None
     parts: int | None = None
     expires_in: str | None = None
+    baseline: str | None = None
 
     def fields(self) -> Iterator[tuple[str, str]]:
         for field, value in asdict(self).items():
@@ -46,10 +50,32 @@ class Verdict(_FromAnyVersion):
     action: str
     summary: str
     why: str = ""
+    step: int | None = None
+
+
+class Change(_FromAnyVersion):
+    what: str
+    before: str | None
+    after: str | None
 
 
 class Report(_FromAnyVersion):
     verdict: Verdict
+    changes: list[Change] | None = None
+
+
+class Resolution(_FromAnyVersion):
+    fix: str | None = None
+    cause: str | None = None
+
+
+class SeenBefore(_FromAnyVersion):
+    times: int
+    same_job: int
+    same_step: int
+    retry_will_not_help: bool
+    sent_before: bool = False
+    resolution: Resolution | None = None
 
 
 class Failure(_FromAnyVersion):
@@ -71,10 +97,16 @@ class Answer(_FromAnyVersion):
     progress: Progress | None = None
     error: Failure | None = None
     report: Report | None = None
+    seen_before: SeenBefore | None = None
 
     @property
     def verdict(self) -> Verdict | None:
         return self.report.verdict if self.report else None
+
+    @property
+    def memory(self) -> list[str]:
+        known = remembered(None, self.seen_before, self.verdict.step if self.verdict else None)
+        return [printable(f"{each.heading}: {each.text}") for each in known]
 
     def as_text(self) -> str:
         """Safe in a job's output: it holds the link, but not the delete token."""
@@ -82,9 +114,12 @@ class Answer(_FromAnyVersion):
         if verdict := self.verdict:
             lines = [
                 verdict.summary,
+                *self.memory,
                 *filter(None, [verdict.why]),
                 f"{verdict.cause}, {verdict.confidence} confidence; action: {verdict.action}",
             ]
+        for change in ((self.report and self.report.changes) or [])[:_MOST_CHANGES]:
+            lines.append(f"Changed: {change.what}: {change.before or 'none'} -> {change.after or 'none'}")
         if self.parts and self.parts_received < self.parts:
             lines.append(f"Partial: {self.parts_received} of {self.parts} parts have come.")
         return "\n".join(map(printable, [*lines, self.url]))

@@ -9,9 +9,12 @@ from pathlib import Path
 
 from app.analysis import Analysis
 from app.catalogue.site import Site, load_signatures
+from app.changes import Profile
 from app.diagnosis.attribution import Attribution
-from app.diagnosis.explanation import explain
-from app.diagnosis.reporting import report_of
+from app.diagnosis.explanation import Explanation, explain
+from app.diagnosis.fingerprint import incident_of
+from app.diagnosis.profiling import profile_of
+from app.diagnosis.reporting import main_run, report_of
 from app.job import job_of
 from app.report import Report
 from app.settings import AnalysisSettings
@@ -32,6 +35,15 @@ class Context:
 class Diagnosis:
     report: Report
     analyses: list[Analysis]  # One for each run.
+    main: Explanation  # Of the run that the verdict is about.
+
+    @property
+    def incident(self) -> str:
+        return incident_of(self.main)
+
+    @cached_property
+    def profile(self) -> Profile:
+        return profile_of(self.main, self.report)
 
     @cached_property
     def attribution(self) -> Attribution:
@@ -47,7 +59,7 @@ def diagnose(documents: Iterable[Document], intake: Intake, context: Context | N
         job = job_of(parsed.lines, parsed.facts, context.exit_code, context.partial)
         analyses = list(map(Analysis, job.runs))
         explanations = [explain(analysis, site.entries) for analysis in analyses]
-        return Diagnosis(report_of(explanations, parsed, intake, job), analyses)
+        return Diagnosis(report_of(explanations, parsed, intake, job), analyses, main_run(explanations, job))
 
 
 def diagnose_paths(paths: Sequence[str | Path], exit_code: int | None = None) -> Report:

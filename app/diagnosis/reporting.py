@@ -1,6 +1,5 @@
 """Puts the runs' explanations together as the report."""
 
-import hashlib
 from collections.abc import Sequence
 
 from app import report
@@ -11,6 +10,7 @@ from app.catalogue.versions import Versions
 from app.diagnosis.caveats import caveats, clock_notes, launcher_note
 from app.diagnosis.explanation import Explanation
 from app.diagnosis.findings import reported
+from app.diagnosis.fingerprint import fingerprint_of
 from app.diagnosis.source import source_excerpt
 from app.diagnosis.timeline import attempt_of
 from app.diagnosis.training import training_of
@@ -23,7 +23,7 @@ _OTHER_RUNS_LISTED = 5
 
 
 def report_of(runs: Sequence[Explanation], parsed: Parsed, intake: Intake, job: Job) -> report.Report:
-    main = max(reversed(runs), key=_how_bad) if job.is_pasted else _deciding(runs)
+    main = main_run(runs, job)
     run = main.analysis.run
     findings = [reported(finding, run) for finding in main.findings]
     findings[0].source = source_excerpt(main.analysis, parsed.sources)
@@ -57,8 +57,10 @@ def report_of(runs: Sequence[Explanation], parsed: Parsed, intake: Intake, job: 
     )
 
 
-def _deciding(runs: Sequence[Explanation]) -> Explanation:
-    """The last run, unless it only stumbled over what an earlier one left in the store."""
+def main_run(runs: Sequence[Explanation], job: Job) -> Explanation:
+    """The last, unless it only stumbled over what an earlier one left in the store. In a post, the worst."""
+    if job.is_pasted:
+        return max(reversed(runs), key=_how_bad)
     return next((run for run in reversed(runs) if run.verdict.entry.id != "stale-store"), runs[-1])
 
 
@@ -85,7 +87,7 @@ def _from_another_run(other: Explanation, is_later: bool, is_pasted: bool) -> re
 
 def _verdict(main: Explanation, job: Job, intake: Intake) -> report.Verdict:
     finding, run = main.verdict, main.analysis.run
-    culprits, signature = ranks_of(finding.cause.culprits), f"{finding.entry.id} {finding.wording.signature}"
+    culprits = ranks_of(finding.cause.culprits)
     return report.Verdict(
         cause=finding.entry.id,
         confidence="low" if finding.entry.id == "inconclusive" or job.unordered else finding.cause.confidence,
@@ -101,5 +103,5 @@ def _verdict(main: Explanation, job: Job, intake: Intake) -> report.Verdict:
         caveats=list(caveats(main.analysis, job, intake)),
         attempt=run.number,
         step=run.work.step,
-        fingerprint=hashlib.sha256(signature.encode(errors="replace")).hexdigest()[:16],
+        fingerprint=fingerprint_of(main),
     )

@@ -22,6 +22,8 @@ from app.settings import AnalysisSettings
 from app.wording import shortened
 from parsers.sources import Input, Intake, read_documents
 
+_SECONDS_FOR_THE_SERVER = 15  # To hear whether this has happened before. The job's end waits for it.
+
 
 class Request(BaseModel):
     root: Path
@@ -71,14 +73,13 @@ def _upload(request: Request) -> tuple[str, str]:
         client.Details(exit_code=request.exit_code, **request.labels),
     )
     id, _, token = request.upload.partition(" ")
+    server = replace(server, token=token) if id else server
     with chdir(request.root):
-        if id:
-            url = client.upload(request.files, replace(server, token=token), details, wait=0, replacing=id).url
-            say(f"brought up to date: {printable(url)}")
-            return url, request.upload
-        answer = client.upload(request.files, server, details, wait=0)
-    say(f"uploaded: {printable(answer.url)}")
-    return answer.url, f"{answer.id} {answer.delete_token}" if answer.delete_token else ""
+        answer = client.upload(request.files, server, details, _SECONDS_FOR_THE_SERVER, replacing=id or None)
+    for line in answer.memory:
+        say(line)
+    say(f"{'brought up to date' if id else 'uploaded'}: {printable(answer.url)}")
+    return answer.url, f"{answer.id} {answer.delete_token}" if answer.delete_token else request.upload
 
 
 if __name__ == "__main__":

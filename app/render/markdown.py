@@ -1,10 +1,10 @@
 """The report as Markdown, for a bug report or a CI job's summary."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from urllib.parse import quote
 
-from app.render import phrases
+from app.render import changes, phrases
 from app.render.quoting import code_pieces, printable, printable_lines
 from app.render.swimlane.characters import draw
 from app.report import Evidence, Finding, Report
@@ -17,17 +17,17 @@ _MARKUP = re.compile(r"[\\`*\[\]<>&|~$]|(?<![^\W_])_|_(?![^\W_])")
 _BLOCK_START = re.compile(r"^(\d*)([#+=.)-])")
 
 
-def as_markdown(report: Report, url: str | None = None) -> str:
-    return "\n\n".join(filter(None, _blocks(report, url))) + "\n"
+def as_markdown(report: Report, url: str | None = None, remembered: Sequence[phrases.Answer] = ()) -> str:
+    return "\n\n".join(filter(None, _blocks(report, url, remembered))) + "\n"
 
 
-def _blocks(report: Report, url: str | None) -> Iterator[str]:
+def _blocks(report: Report, url: str | None, remembered: Sequence[phrases.Answer]) -> Iterator[str]:
     verdict = report.verdict
     yield f"## {_prose(verdict.summary)}"
     named = f"**{_prose(report.name)}**" if report.name else ""
     ci_run = f"[CI run]({_address(report.ci_url)})" if report.ci_url else ""
     yield " · ".join(filter(None, [named, ci_run, phrases.when(report)]))
-    for heading, text, command in phrases.answers(report):
+    for heading, text, command in (*remembered, *phrases.answers(report)):
         yield f"**{heading}:** {_prose(text)}"
         yield _fenced(printable_lines(command)) if command else ""
     yield _prose(verdict.detail)
@@ -42,6 +42,10 @@ def _blocks(report: Report, url: str | None) -> Iterator[str]:
     yield "\n".join(f"- **{heading}:** {_prose(value)}" for heading, value in facts)
     if url:
         yield f"[Open the diagnosis]({_address(url)})"
+    if report.changes is not None:
+        yield f"### {changes.heading(report)}"
+        yield "\n".join(f"- {_prose(changes.sentence(each))} {_prose(changes.places(each))}" for each in report.changes)
+        yield from map(_prose, changes.remarks(report))
     for attempt in report.attempts:
         if attempt.number == verdict.attempt:
             yield _fenced(draw(attempt, SWIMLANE_WIDTH))

@@ -15,7 +15,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from app import wording
-from app.render import overview, phrases
+from app.render import changes, overview, phrases
 from app.render.quoting import code_pieces, excerpt, gist, highlighted_pieces, printable_lines
 from app.resources import TEMPLATES
 
@@ -78,6 +78,6 @@ def environment() -> Environment:
     filters += [wording.counted, wording.sentence, wording.shortened, wording.name_ranks]
     filters += [overview.standing, phrases.file_size]
     templates.filters |= {function.__name__: function for function in filters}
-    templates.globals |= {"phrases": phrases, "overview": overview, "excerpt": excerpt}
+    templates.globals |= {"phrases": phrases, "overview": overview, "changes": changes, "excerpt": excerpt}
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return templates

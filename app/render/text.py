@@ -3,11 +3,11 @@
 import os
 import shutil
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TextIO
 
-from app.render import phrases
+from app.render import changes, phrases
 from app.render.quoting import highlighted_pieces, printable, printable_lines
 from app.render.swimlane.characters import draw
 from app.report import Advice, Evidence, Finding, Report
@@ -33,8 +33,8 @@ STYLES = {
 }
 
 
-def as_text(report: Report) -> str:
-    return _Writer(report, DEFAULT_WIDTH, colour=False).text()
+def as_text(report: Report, remembered: Sequence[phrases.Answer] = ()) -> str:
+    return _Writer(report, DEFAULT_WIDTH, False, remembered).text()
 
 
 def print_report(report: Report, file: TextIO) -> None:
@@ -50,11 +50,13 @@ class _Writer:
     report: Report
     width: int
     colour: bool
+    remembered: Sequence[phrases.Answer] = ()
 
     def text(self) -> str:
         lead = phrases.lead_finding(self.report)
         sections = [
             ("", self.verdict()),
+            (changes.heading(self.report), self.changes()),
             ("Ranks", self.swimlane()),
             *(self.finding_sections(lead, is_lead=True) if lead else []),
             *(section for other in phrases.other_findings(self.report, "cause") for section in self.also(other)),
@@ -87,7 +89,7 @@ class _Writer:
         verdict = self.report.verdict
         # Not wrapped, so that a script can take the first line.
         yield self.paint(printable(verdict.summary), phrases.tone(verdict))
-        for heading, text, command in phrases.answers(self.report):
+        for heading, text, command in (*self.remembered, *phrases.answers(self.report)):
             yield from self.wrap(text, f"  {heading:<13}")
             yield from (
                 " " * 17 + self.paint(line, "command") for line in (printable_lines(command) if command else ())
@@ -100,6 +102,13 @@ class _Writer:
         facts += [("Next", phrases.ACTIONS[verdict.action]), *(("Caveat", caveat) for caveat in verdict.caveats)]
         for heading, value in facts:
             yield from self.wrap(value, f"  {heading:<13}")
+
+    def changes(self) -> Iterator[str]:
+        for change in self.report.changes or []:
+            yield from self.wrap(changes.sentence(change), "- ")
+            yield from self.wrap(changes.places(change), "  ", "faint")
+        for remark in changes.remarks(self.report):
+            yield from self.wrap(remark)
 
     def swimlane(self) -> Iterator[str]:
         for attempt in self.report.attempts:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from functools import lru_cache, partial
 
+from app.changes import Profile, compared
 from app.diagnosis.attribution import Attribution
 from app.report import Report
 from app.storage import diagnoses, uploads
@@ -28,7 +29,17 @@ class Library:
         self._logs = lru_cache(8)(self._load_logs)
 
     def report(self, diagnosis: StoredDiagnosis) -> Report | None:
-        return self._reports(diagnosis.number, diagnosis.report_revision)
+        """Changes are never stored, so a baseline's lines go when it does."""
+        return self.report_since(diagnosis, diagnoses.find_baseline(self._store, diagnosis.baseline))
+
+    def report_since(self, diagnosis: StoredDiagnosis, baseline: StoredDiagnosis | None) -> Report | None:
+        report = self._reports(diagnosis.number, diagnosis.report_revision)
+        if not (report and baseline):
+            return report
+        own, theirs = (diagnoses.profile_json(self._store, each.number) for each in (diagnosis, baseline))
+        if not (own and theirs):
+            return report
+        return compared(report, Profile.model_validate_json(own), Profile.model_validate_json(theirs))
 
     def logs(self, diagnosis: StoredDiagnosis) -> StoredLogs:
         packs = packed(uploads.of_diagnosis(self._store, diagnosis.number))

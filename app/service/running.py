@@ -1,4 +1,4 @@
-"""What runs in the background of `serve` and `worker`: the queue, its worker processes, and the sweep."""
+"""What runs in the background of `serve` and `worker`: the queue, its workers, the sweep and notices."""
 
 import secrets
 import threading
@@ -13,6 +13,7 @@ from app.catalogue.site import load_signatures
 from app.service.embedded import EmbeddedQueue
 from app.service.library import Library
 from app.service.logbook import log
+from app.service.notifying import Notifier, channels_of
 from app.service.opening import prepare, set_room_aside
 from app.service.processes import WorkerProcess
 from app.service.settings import ServerSettings
@@ -41,6 +42,7 @@ class Service:
         """Raises InputError or StorageError, with a line for the operator, if it cannot work."""
         if settings.signatures:
             load_signatures(settings.signatures)
+        self._channels = channels_of(settings.notify.get_secret_value()) if settings.notify else []
         self.settings = settings
         self.store = prepare(settings)
         self.library = Library(self.store)
@@ -58,6 +60,9 @@ class Service:
         self.queue.start(workers)
         sweeper = threading.Thread(target=self._keep_sweeping, daemon=True)
         sweeper.start()
+        if self._channels:
+            notifier = Notifier(self.store, self.library, self._channels, self.settings.public)
+            threading.Thread(target=notifier.run, args=(self.closing,), daemon=True).start()
         try:
             yield
         finally:

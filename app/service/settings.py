@@ -48,6 +48,7 @@ class ServerSettings(AnalysisSettings):
     rate_limit: int = Field(10, gt=0)
     trusted_proxies: str = "127.0.0.1,::1"
     default_expiry: Duration | None = None
+    notify: SecretStr | None = None
 
     workers: int = Field(2, ge=0)
     max_queue: int = Field(1000, gt=0)
@@ -67,6 +68,8 @@ class ServerSettings(AnalysisSettings):
             raise PydanticCustomError("mode", "a server is either public (RANKLANE_PUBLIC) or has a token, not both")
         if self.token and self.token == self.upload_token:
             raise PydanticCustomError("mode", "RANKLANE_UPLOAD_TOKEN must differ from RANKLANE_TOKEN")
+        if self.public and self.notify and not self.base_url:  # A stranger would choose the host of the link.
+            raise PydanticCustomError("mode", "on a public server, RANKLANE_NOTIFY needs RANKLANE_BASE_URL")
         return self
 
     @property

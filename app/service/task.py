@@ -15,7 +15,7 @@ from app.service.library import open_pack, packed
 from app.service.logbook import log
 from app.service.settings import ServerSettings
 from app.service.spool import SpoolReader
-from app.storage import jobs, uploads
+from app.storage import diagnoses, jobs, uploads
 from app.storage.blobs import scratch_file
 from app.storage.errors import OUTAGES, MissingBlob, is_disk_full
 from app.storage.jobs import Job
@@ -158,8 +158,21 @@ class _Try:
         context = Context(self._begun.exit_code, self._begun.partial, self._settings.signatures)
         diagnosis = diagnose(logs.documents(intake), intake, context)
         diagnosis.report.masked_secrets = logs.masked_secrets
-        jobs.finish(self._store, self._job, diagnosis.report, diagnosis.attribution.to_json())
+        self._profile_the_baseline()
+        stored = diagnosis.attribution.to_json(), diagnosis.profile.model_dump_json(), diagnosis.incident
+        jobs.finish(self._store, self._job, diagnosis.report, *stored)
         return None
+
+    def _profile_the_baseline(self) -> None:
+        """Format 1 kept none. The baseline's own report stays as it is."""
+        baseline = diagnoses.find_baseline(self._store, self._begun.baseline)
+        if not baseline or baseline.status != "done" or diagnoses.profile_json(self._store, baseline.number):
+            return
+        with suppress(MissingBlob, DamagedPack, InputError):
+            rows, intake = uploads.of_diagnosis(self._store, baseline.number), Intake(self._settings.limits)
+            logs = StoredLogs([open_pack(self._store, *pack) for pack in packed(rows)])
+            good_run = diagnose(logs.documents(intake), intake, Context(baseline.exit_code))
+            jobs.keep_profile(self._store, baseline.number, good_run.profile.model_dump_json())
 
     @contextmanager
     def _reporting_progress(self) -> Iterator[None]:

@@ -9,7 +9,7 @@ import zstandard
 from sqlalchemy import ColumnElement, delete, func, or_, select
 from sqlalchemy.orm import InstrumentedAttribute, Session
 
-from app.storage.records import Diagnosis, Status
+from app.storage.records import Diagnosis, Resolution, Status
 from app.storage.store import Store, discard
 from app.storage.tables import DiagnosisRow, ReportRow, UploadRow, now
 
@@ -22,6 +22,7 @@ class StoredDiagnosis(Diagnosis):
     number: int
     delete_token: str
     report_revision: int
+    baseline: int | None
 
 
 @dataclass(frozen=True)
@@ -47,19 +48,38 @@ def fields_of(row: DiagnosisRow) -> dict[str, Any]:
         "tags": [tag.tag for tag in row.tags],
         "partial": is_partial(row),
         "progress": (row.progress or {}) if row.due_at else None,
+        "resolution": resolution_of(row),
     }
 
 
+def resolution_of(row: DiagnosisRow) -> Resolution | None:
+    return Resolution(fix=row.fix, cause=row.corrected_cause, recorded_at=row.resolved_at) if row.resolved_at else None
+
+
 def stored(row: DiagnosisRow) -> StoredDiagnosis:
-    return StoredDiagnosis(
-        **fields_of(row), number=row.number, delete_token=row.delete_token, report_revision=row.report_revision
-    )
+    private = ("number", "delete_token", "report_revision", "baseline")
+    return StoredDiagnosis(**fields_of(row), **{name: getattr(row, name) for name in private})
 
 
 def find(store: Store, id: str) -> StoredDiagnosis | None:
+    return newest(store, DiagnosisRow.id == id)
+
+
+def find_baseline(store: Store, number: int | None) -> StoredDiagnosis | None:
+    return None if number is None else newest(store, DiagnosisRow.number == number)
+
+
+def newest(store: Store, *conditions: ColumnElement[bool]) -> StoredDiagnosis | None:
+    query = select(DiagnosisRow).where(unexpired(), *conditions).order_by(DiagnosisRow.number.desc()).limit(1)
     with store.database.read() as session:
-        row = session.scalar(select(DiagnosisRow).where(DiagnosisRow.id == id, unexpired()))
+        row = session.scalar(query)
         return stored(row) if row else None
+
+
+def resolve(store: Store, number: int, fix: str | None, cause: str | None) -> None:
+    with store.database.write() as session:
+        if row := locked(session, number):
+            row.fix, row.corrected_cause, row.resolved_at = fix, cause, now() if fix or cause else None
 
 
 def locked(session: Session, number: int) -> DiagnosisRow | None:
@@ -75,7 +95,11 @@ def attribution_json(store: Store, number: int) -> bytes | None:
     return _unpacked(store, ReportRow.attribution, number)
 
 
-def _unpacked(store: Store, column: InstrumentedAttribute[bytes], number: int) -> bytes | None:
+def profile_json(store: Store, number: int) -> bytes | None:
+    return _unpacked(store, ReportRow.profile, number)
+
+
+def _unpacked(store: Store, column: InstrumentedAttribute[Any], number: int) -> bytes | None:
     with store.database.read() as session:
         packed = session.scalar(select(column).where(ReportRow.diagnosis == number))
     return zstandard.decompress(packed) if packed else None

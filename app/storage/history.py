@@ -1,19 +1,18 @@
-"""Memory across jobs: the list of diagnoses, and failures that were seen before."""
+"""The list of diagnoses."""
 
 import math
 from datetime import UTC, datetime, time
 
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import ColumnElement, exists, func, select
 from sqlalchemy.orm import Session, undefer
 
-from app.storage.diagnoses import fields_of, unexpired
-from app.storage.records import Entry, HistoryFilter, HistoryPage, SeenBefore
+from app.storage.diagnoses import StoredDiagnosis, fields_of, newest, unexpired
+from app.storage.records import Entry, HistoryFilter, HistoryPage
 from app.storage.store import Store
-from app.storage.tables import DiagnosisRow, HostRow, TagRow
+from app.storage.tables import DiagnosisRow, HostRow, ReportRow, TagRow
 from parsers.sources.intake import printable
 
-_NO_FAILURE = ("healthy", "inconclusive")
-_OTHERS_SHOWN = 10
+TRUE_CAUSE = func.coalesce(DiagnosisRow.corrected_cause, DiagnosisRow.cause)
 
 
 def entries(session: Session, *conditions: ColumnElement[bool], most: int | None = None, skip: int = 0) -> list[Entry]:
@@ -35,17 +34,20 @@ def history(store: Store, chosen: HistoryFilter) -> HistoryPage:
 
 
 def _conditions(chosen: HistoryFilter) -> list[ColumnElement[bool]]:
-    conditions = []
+    conditions: list[ColumnElement[bool]] = []
     if chosen.cause:
-        conditions.append(DiagnosisRow.cause == chosen.cause)
+        conditions.append(
+            (DiagnosisRow.cause == chosen.cause.lower()) | (DiagnosisRow.corrected_cause == chosen.cause.lower())
+        )
     if chosen.fingerprint:
-        conditions.append(DiagnosisRow.fingerprint == chosen.fingerprint)
+        conditions.append(DiagnosisRow.fingerprint == chosen.fingerprint.lower())
     if chosen.name:
         conditions.append(DiagnosisRow.name.icontains(chosen.name, autoescape=True))
     if chosen.tag:
-        conditions.append(DiagnosisRow.number.in_(select(TagRow.diagnosis).where(TagRow.tag == chosen.tag)))
+        tagged = select(TagRow.diagnosis).where(func.lower(TagRow.tag) == func.lower(chosen.tag))
+        conditions.append(DiagnosisRow.number.in_(tagged))
     if chosen.host:
-        on_host = select(HostRow.diagnosis).where(HostRow.host == short_name(chosen.host))
+        on_host = select(HostRow.diagnosis).where(func.lower(HostRow.host) == func.lower(short_name(chosen.host)))
         conditions.append(DiagnosisRow.number.in_(on_host))
     if chosen.since:
         conditions.append(DiagnosisRow.created_at >= datetime.combine(chosen.since, time.min, UTC))
@@ -60,19 +62,10 @@ def short_name(host: str) -> str:
     return printable(host if not first or first.isdigit() else first)
 
 
-def seen_before(store: Store, number: int) -> SeenBefore:
-    with store.database.read() as session:
-        row = session.get(DiagnosisRow, number)
-        if not row or not row.verdict or not row.fingerprint or row.cause in _NO_FAILURE:
-            return SeenBefore(times=1, same_job=1, same_step=0, retry_will_not_help=False, others=[])
-        alike = DiagnosisRow.fingerprint == row.fingerprint
-        this_job = DiagnosisRow.name.is_not_distinct_from(row.name)
-        same_job = _count(session, alike, this_job)
-        same_step = 0 if row.step is None else _count(session, alike, this_job, DiagnosisRow.step == row.step)
-        return SeenBefore(
-            times=_count(session, alike),
-            same_job=same_job,
-            same_step=same_step,
-            retry_will_not_help=same_job >= 3 or same_step >= 2,
-            others=entries(session, alike, DiagnosisRow.number != number, most=_OTHERS_SHOWN),
-        )
+def last_good_run(store: Store, diagnosis: StoredDiagnosis) -> StoredDiagnosis | None:
+    """The latest earlier one of its name that was healthy, and can be compared with."""
+    if not diagnosis.name:
+        return None
+    has_profile = exists().where(ReportRow.diagnosis == DiagnosisRow.number, ReportRow.profile.is_not(None))
+    is_earlier = DiagnosisRow.number < diagnosis.number
+    return newest(store, DiagnosisRow.name == diagnosis.name, TRUE_CAUSE == "healthy", is_earlier, has_profile)

@@ -5,8 +5,9 @@ from collections import defaultdict
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
+from app.catalogue import ENTRIES
 from app.report import Report
 from app.storage.diagnoses import unexpired
 from app.storage.history import entries, short_name
@@ -31,16 +32,20 @@ def host_rows(number: int, report: Report) -> list[dict[str, Any]]:
 
 def blamed_hosts(store: Store, chosen: HostFilter) -> BlamedHosts:
     recent = DiagnosisRow.created_at >= now() - timedelta(days=chosen.days)
-    query = select(HostRow.host, HostRow.diagnosis).join(DiagnosisRow).where(HostRow.blamed, recent, unexpired())
-    blames: dict[str, list[int]] = defaultdict(list)
+    not_at_fault = [entry.id for entry in ENTRIES if entry.action not in _HOST_AT_FAULT or entry.id == "job-cancelled"]
+    is_cleared = func.coalesce(DiagnosisRow.corrected_cause, "").in_(not_at_fault)
+    query = select(HostRow.host, HostRow.diagnosis, DiagnosisRow.incident, DiagnosisRow.step).join(DiagnosisRow)
+    query = query.where(HostRow.blamed, recent, unexpired(), ~is_cleared).order_by(HostRow.diagnosis.desc())
+    # By host, the newest diagnosis of each incident. Where that is not known, the step stands for it.
+    blames: dict[str, dict[object, int]] = defaultdict(dict)
     with store.database.read() as session:
-        for host, number in session.execute(query.order_by(HostRow.diagnosis.desc())):
-            blames[host].append(number)
+        for host, number, incident, step in session.execute(query):
+            blames[host].setdefault(incident or step, number)
         shown = [
             BlamedHost(
                 host=host,
                 times=len(blames[host]),
-                diagnoses=entries(session, DiagnosisRow.number.in_(blames[host][:_DIAGNOSES_SHOWN])),
+                diagnoses=entries(session, DiagnosisRow.number.in_([*blames[host].values()][:_DIAGNOSES_SHOWN])),
             )
             for host in sorted(blames, key=lambda host: (-len(blames[host]), host))[:_HOSTS_SHOWN]
         ]

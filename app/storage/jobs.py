@@ -9,6 +9,7 @@ from sqlalchemy import delete, insert, select, update
 from sqlalchemy.orm import Session
 
 from app.report import Report
+from app.storage import notices
 from app.storage.diagnoses import is_partial, locked
 from app.storage.hosts import host_rows
 from app.storage.records import Failure, Progress
@@ -31,6 +32,7 @@ class Begun:
     exit_code: int | None
     partial: bool
     postponements: int
+    baseline: int | None
 
 
 # Runs inside the transaction that asks for the analysis, so that neither can exist without the other.
@@ -69,7 +71,7 @@ def begin(store: Store, job: Job) -> Begun | None:
         if not (row := _wanted(session, job)):
             return None
         row.tries += 1
-        return Begun(row.tries, row.exit_code, is_partial(row), row.postponements)
+        return Begun(row.tries, row.exit_code, is_partial(row), row.postponements, row.baseline)
 
 
 def postpone(store: Store, job: Job, delay: timedelta) -> None:
@@ -98,11 +100,18 @@ def fail(store: Store, job: Job, failure: Failure) -> None:
             row.due_at, row.progress, row.error = None, None, failure.model_dump() | {"message": message}
 
 
-def finish(store: Store, job: Job, report: Report, attribution: str) -> None:
+def keep_profile(store: Store, number: int, profile: str) -> None:
+    packed = zstandard.compress(profile.encode())
+    with store.database.write() as session:
+        session.execute(update(ReportRow).where(ReportRow.diagnosis == number).values(profile=packed))
+
+
+def finish(store: Store, job: Job, report: Report, attribution: str, profile: str, incident: str) -> None:
     packed = ReportRow(
         diagnosis=job.diagnosis,
         report=zstandard.compress(report.model_dump_json().encode()),
         attribution=zstandard.compress(attribution.encode()),
+        profile=zstandard.compress(profile.encode()),
     )
     with store.database.write() as session:
         if not (row := _wanted(session, job)):
@@ -114,7 +123,8 @@ def finish(store: Store, job: Job, report: Report, attribution: str) -> None:
         verdict = report.verdict
         row.due_at, row.progress, row.report_revision = None, None, job.revision
         row.verdict, row.cause = verdict.model_dump(), verdict.cause
-        row.fingerprint = None if row.is_sample else verdict.fingerprint
+        row.fingerprint, row.incident = (None, None) if row.is_sample else (verdict.fingerprint or None, incident)
+        row.notice_due_at = notices.due_at(row)
         row.step, row.world_size = _storable(verdict.step), _storable(report.world_size)
 
 

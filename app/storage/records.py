@@ -3,7 +3,7 @@
 from datetime import date, datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 from pydantic_core import PydanticCustomError
 
 from app.report import Verdict
@@ -40,6 +40,14 @@ class Progress(BaseModel):
     fraction: float = Field(0, description="Of the whole work, from 0 to 1.")
 
 
+class Resolution(BaseModel):
+    """What a person recorded of a failure."""
+
+    fix: str | None = Field(description="What fixed the job.")
+    cause: str | None = Field(description="The true cause, by its id in the catalogue.")
+    recorded_at: datetime
+
+
 class Diagnosis(BaseModel):
     """Everything about a diagnosis but its report."""
 
@@ -56,6 +64,7 @@ class Diagnosis(BaseModel):
     partial: bool = Field(description="True until all announced parts have come.")
     progress: Progress | None = Field(description="Set while the status is `pending`.")
     error: Failure | None = Field(description="Set when the status is `failed`.")
+    resolution: Resolution | None
 
 
 class Entry(Diagnosis):
@@ -66,10 +75,14 @@ class Entry(Diagnosis):
 
 
 class HistoryFilter(Fields):
-    cause: str | None = None
+    """Words match in any case."""
+
+    model_config = ConfigDict(str_strip_whitespace=True)
+
+    cause: str | None = Field(None, description="The verdict's, or the corrected one.")
     host: str | None = Field(None, description="A host that the job ran on.")
     tag: str | None = None
-    name: str | None = Field(None, description="Part of the job's name, in any case.")
+    name: str | None = Field(None, description="Part of the job's name.")
     fingerprint: str | None = Field(None, description="The `verdict.fingerprint` of a diagnosis.")
     since: date | None = Field(None, description="The first day, in UTC.")
     until: date | None = Field(None, description="The last day, in UTC.")
@@ -85,13 +98,15 @@ class HistoryPage(BaseModel):
 
 
 class SeenBefore(BaseModel):
-    """How often this failure has happened. Every count includes the diagnosis itself."""
+    """How often this failure has happened. Every count includes it, and counts the same logs once."""
 
-    times: int = Field(description="Diagnoses with this fingerprint.")
-    same_job: int = Field(description="Those of them with this job's name.")
+    times: int = Field(description="Failures with this fingerprint.")
+    same_job: int = Field(description="Those of them with this job's name; 1 if it has none.")
     same_step: int = Field(description="Those of this job that stopped at this step; 0 if the step is unknown.")
     retry_will_not_help: bool
-    others: list[Entry] = Field(description="The newest few.")
+    sent_before: bool = Field(description="An earlier upload showed this very failure.")
+    resolution: Resolution | None = Field(description="The latest that another of them has, this job's first.")
+    others: list[Entry] = Field(description="The newest few. Empty unless the caller may list.")
 
 
 class HostFilter(Fields):
@@ -101,7 +116,7 @@ class HostFilter(Fields):
 
 class BlamedHost(BaseModel):
     host: str
-    times: int
+    times: int = Field(description="Separate incidents.")
     diagnoses: list[Entry] = Field(description="The newest few.")
 
 

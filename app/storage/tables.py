@@ -66,6 +66,16 @@ class DiagnosisRow(Base):
     run_key: Mapped[str | None] = mapped_column(unique=True)
     parts: Mapped[int | None]
     parts_received: Mapped[int] = mapped_column(default=0)
+    baseline: Mapped[int | None]  # Another diagnosis's number. It may be gone.
+
+    # What its owner recorded.
+    fix: Mapped[str | None]
+    corrected_cause: Mapped[str | None]
+    resolved_at: Mapped[datetime | None]
+
+    # The link is set until a failure has been announced, and the time once there is one.
+    notice_link: Mapped[str | None]
+    notice_due_at: Mapped[datetime | None] = mapped_column(index=True)
 
     # Every request for an analysis is a new revision. `due_at` is set while the latest one has not ended.
     revision: Mapped[int] = mapped_column(default=0)
@@ -81,6 +91,7 @@ class DiagnosisRow(Base):
     world_size: Mapped[int | None] = mapped_column(BigInteger)
     cause: Mapped[str | None] = mapped_column(index=True)
     fingerprint: Mapped[str | None] = mapped_column(index=True)
+    incident: Mapped[str | None] = mapped_column(index=True)  # Null in format 1's, until they are analysed again.
     step: Mapped[int | None] = mapped_column(BigInteger)
 
 
@@ -91,9 +102,8 @@ class UploadRow(Base):
     number: Mapped[int] = mapped_column(primary_key=True)
     diagnosis: Mapped[int] = _of_diagnosis(index=True)
     is_first: Mapped[bool]  # It gets the delete token. If it is refused or taken back, the next upload does.
-    replaces: Mapped[bool] = mapped_column(
-        default=False, server_default=false()
-    )  # The earlier ones, once it is packed.
+    # The earlier ones, once it is packed.
+    replaces: Mapped[bool] = mapped_column(default=False, server_default=false())
     retry_key: Mapped[str | None] = mapped_column(unique=True)
     digest: Mapped[str | None]
     # Set until the sender is answered. Past this time its server must have died, and the upload is taken back.
@@ -108,13 +118,14 @@ class UploadRow(Base):
 
 
 class ReportRow(Base):
-    """Both are JSON, compressed with Zstandard."""
+    """All are JSON, compressed with Zstandard."""
 
     __tablename__ = "reports"
 
     diagnosis: Mapped[int] = _of_diagnosis(primary_key=True)
     report: Mapped[bytes]
     attribution: Mapped[bytes]
+    profile: Mapped[bytes | None]
 
 
 class HostRow(Base):

@@ -51,6 +51,8 @@ class NewUpload:
     exit_code: int | None = None
     ci_url: str | None = None
     expires_in: timedelta | None = None
+    baseline: int | None = None
+    notice_prefix: str | None = None  # Of its link, where a failure is to be announced.
     may_list: bool = True  # Else its sender must not learn an old run's link by guessing the key.
 
 
@@ -131,8 +133,10 @@ def _live(session: Session, number: int | None) -> DiagnosisRow | None:
 
 
 def _created(session: Session, new: NewUpload) -> DiagnosisRow:
+    id = secrets.token_hex(16)
     row = DiagnosisRow(
-        id=secrets.token_hex(16),
+        id=id,
+        notice_link=new.notice_prefix and new.notice_prefix + id,
         delete_token=secrets.token_hex(16),
         created_at=now(),
         expires_at=now() + new.expires_in if new.expires_in else None,
@@ -167,6 +171,7 @@ def _describe(row: DiagnosisRow, new: NewUpload) -> None:
     row.parts = max(row.parts or 0, new.parts or 0) or None
     row.name = row.name or new.name
     row.ci_url = row.ci_url or new.ci_url
+    row.baseline = new.baseline or row.baseline
     if (new.replaces or not row.exit_code) and new.exit_code is not None:
         row.exit_code = new.exit_code
     row.tags += [TagRow(tag=tag) for tag in sorted(set(new.tags) - {known.tag for known in row.tags})]
@@ -228,6 +233,7 @@ def mask_description(store: Store, number: int, masked: Callable[[str], str]) ->
     with store.database.write() as session:
         if row := locked(session, number):
             row.name, row.ci_url = row.name and masked(row.name), row.ci_url and masked(row.ci_url)
+            row.fix = row.fix and masked(row.fix)
             row.tags = [tag for tag in row.tags if masked(tag.tag) == tag.tag]
 
 

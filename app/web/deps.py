@@ -10,10 +10,12 @@ from typing import Annotated
 
 from fastapi import Depends, Request, Response
 
+from app.catalogue.entry import Entry
+from app.catalogue.site import Site, load_signatures
 from app.report import Report
 from app.service.library import open_pack
 from app.service.running import Service
-from app.storage import diagnoses, history, hosts, jobs, uploads
+from app.storage import diagnoses, history, hosts, jobs, repeats, uploads
 from app.storage.diagnoses import StoredDiagnosis
 from app.storage.logs import StoredLogs
 from app.storage.records import BlamedHosts, HistoryFilter, HistoryPage, HostFilter, SeenBefore
@@ -21,7 +23,7 @@ from app.storage.removal import NotRemoved, remove_file
 from app.web.access import OWNER_COOKIE, SESSION_COOKIE, SESSION_SECONDS, Access, end_session, new_session, same
 from app.web.bodies import Body
 from app.web.errors import Refusal, forbidden, no_such_diagnosis
-from app.web.fields import UploadFields
+from app.web.fields import ResolutionFields, UploadFields
 from app.web.uploading import Receipt, Upload, require_room_in_queue
 
 __all__ = ["CurrentVisit", "LinkedDiagnosis", "Receipt", "Visit", "visit_of"]
@@ -95,8 +97,31 @@ class Visit:
         return hosts.blamed_hosts(self._store, chosen)
 
     def seen_before(self, diagnosis: StoredDiagnosis) -> SeenBefore | None:
-        seen = history.seen_before(self._store, diagnosis.number) if self.may_list else None
-        return seen if seen and seen.times > 1 else None
+        """Whoever has the link gets the counts and the fix, and no other link."""
+        if self.settings.public or not diagnosis.report_revision:
+            return None
+        return repeats.seen_before(self._store, diagnosis.number, with_others=self.may_list)
+
+    def since_the_last_good_run(self, diagnosis: StoredDiagnosis) -> tuple[StoredDiagnosis, Report] | None:
+        """For a failure whose uploader named no baseline. It is shown to those who may list, and never kept."""
+        good_run = history.last_good_run(self._store, diagnosis) if self.may_list else None
+        report = good_run and self.service.library.report_since(diagnosis, good_run)
+        return (good_run, report) if good_run and report and report.baseline else None
+
+    def baseline(self, diagnosis: StoredDiagnosis) -> StoredDiagnosis | None:
+        return diagnoses.find_baseline(self._store, diagnosis.baseline) if self.may_list else None
+
+    @property
+    def causes(self) -> list[Entry]:
+        site = load_signatures(self.settings.signatures) if self.settings.signatures else Site()
+        return [entry for entry in site.entries if entry.family != "notes" and entry.id != "inconclusive"]
+
+    def resolve(self, diagnosis: StoredDiagnosis, given: ResolutionFields) -> None:
+        """What it leaves out is removed."""
+        self.access.require_owner(diagnosis)
+        if given.cause and given.cause not in (entry.id for entry in self.causes):
+            raise Refusal(422, "invalid-field", "cause: it must be the id of a cause in the catalogue.")
+        diagnoses.resolve(self._store, diagnosis.number, given.fix or None, given.cause or None)
 
     @property
     def pasted(self) -> str:
@@ -109,9 +134,8 @@ class Visit:
             self.access.require_owner(to)
         else:
             self.access.require_upload()
-        return await Upload(self.service, wait, to, self.may_list, replaces=self._request.method == "PUT").from_request(
-            self._request, self._body
-        )
+        upload = Upload(self.service, wait, to, self.may_list, self._request.method == "PUT", self.link(""))
+        return await upload.from_request(self._request, self._body)
 
     async def upload_folder(self, path: Path, name: str, wait: float) -> Receipt:
         self.access.require_upload()

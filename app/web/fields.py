@@ -1,14 +1,15 @@
-"""What an upload may say about itself."""
+"""What an upload may say about itself, and what its owner may record of it."""
 
 import re
 from typing import Annotated, Any, Self
 
-from pydantic import Field, StringConstraints, field_validator, model_validator
+from pydantic import ConfigDict, Field, StringConstraints, field_validator, model_validator
 from pydantic_core import PydanticCustomError
 
+from app.render.quoting import printable_lines
 from app.service.settings import Duration
 from app.storage.records import Fields
-from parsers.secrets import mask_data
+from parsers.secrets import mask_data, mask_text
 from parsers.sources.intake import printable
 
 
@@ -22,6 +23,7 @@ class UploadFields(Fields):
     run: str | None = Field(None, max_length=500, description="Uploads with the same key join one diagnosis.")
     parts: int | None = Field(None, ge=1, le=100_000, description="With `run`: how many uploads will come.")
     expires_in: Duration | None = Field(None, description="Seconds, or a length such as 90m, 12h, 7d or 4w.")
+    baseline: str | None = Field(None, max_length=2000, description="A good run's id or link, to list what changed.")
 
     @field_validator("tags", mode="before")
     @classmethod
@@ -43,3 +45,15 @@ class UploadFields(Fields):
         self.name, self.tags = self.name and printable(self.name), [printable(tag) for tag in self.tags]
         (self.name, self.tags, self.ci_url), _ = mask_data([self.name, self.tags, self.ci_url])
         return self
+
+
+class ResolutionFields(Fields):
+    model_config = ConfigDict(str_strip_whitespace=True, extra="forbid")
+
+    fix: str | None = Field(None, max_length=2000, description="What fixed the job. Secrets in it are masked.")
+    cause: str | None = Field(None, max_length=100, description="The true cause, by its id in the catalogue.")
+
+    @field_validator("fix")
+    @classmethod
+    def _mask(cls, fix: str | None) -> str | None:
+        return fix and mask_text("\n".join(printable_lines(fix)))[0]

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import re
 import time
 from contextlib import closing
 from dataclasses import dataclass
@@ -62,8 +63,9 @@ class Upload:
         to: StoredDiagnosis | None = None,
         may_list: bool = False,
         replaces: bool = False,
+        link_prefix: str | None = None,
     ) -> None:
-        self._replaces = replaces
+        self._replaces, self._link_prefix = replaces, link_prefix
         self._service, self._wait, self._to, self._may_list = service, wait, to, may_list
 
     async def from_request(self, request: Request, body: Body) -> Receipt:
@@ -99,6 +101,7 @@ class Upload:
             raise forbidden("A public server joins nothing: leave out `run`, and send all logs in one upload.")
         if not spool.size and not (spool.names and (fields.parts or 1) > 1):
             raise _nothing_sent(spool)
+        baseline = self._baseline(fields.baseline) if fields.baseline else None
         spool.seal()
         with store.put("spool", spool.file) as blob:
             new = uploads.NewUpload(
@@ -112,12 +115,22 @@ class Upload:
                 retry_key=self._retry_key(key, fields, spool) if key else None,
                 digest=spool.digest,
                 run_key=_hashed(fields.run) if fields.run else None,
+                baseline=baseline,
+                notice_prefix=self._link_prefix if settings.notify else None,
                 expires_in=fields.expires_in or settings.default_expiry,
                 **fields.model_dump(include={"parts", "name", "tags", "exit_code", "ci_url"}),
             )
             accepted = uploads.accept(store, new, self._service.queue.enqueue)
         UPLOADED_BYTES.inc(spool.size)
         return accepted
+
+    def _baseline(self, given: str) -> int:
+        """Whoever knows its id can read it, so they may pass its lines on."""
+        id = re.search(r"\b[0-9a-f]{32}\b", given)
+        found = diagnoses.find(self._service.store, id[0]) if id else None
+        if not found:
+            raise Refusal(422, "invalid-field", "baseline: there is no such diagnosis. It may have expired.")
+        return found.number
 
     def _retry_key(self, key: str, fields: UploadFields, spool: Spool) -> str:
         # Strangers must not be able to use up each other's keys.

@@ -35,14 +35,12 @@ def read_until(stream, words):
         ("save beat", ""),
         ("evaluate beat", ""),
         ("evaluate_in_silence", ""),
-        ("work_in_ways_that_show_no_stack beat", ""),
         ("nothing", "--redirects 3 --log-dir logs"),
     ],
     ids=[
         "a long silent save",
         "a long evaluation",
         "a silent evaluation",
-        "work that moves no main stack",
         "--redirects",
     ],
 )
@@ -50,6 +48,11 @@ def test_a_healthy_job_is_not_killed(cluster, scene, launch):
     result = cluster.run(job(cluster, scene, f"--nproc-per-node 2 {launch}"), KILL)
     assert (result.returncode, "the evidence is in" in result.stderr) == (0, False), result.stderr
     assert [file.name for file in cluster.node.iterdir()] == ["console.log"]
+
+
+def test_work_that_moves_no_main_stack_is_not_killed_however_long_it_takes(cluster):
+    result = cluster.run(job(cluster, "work_in_ways_that_show_no_stack beat", "--nproc-per-node 2"), KILL)
+    assert (result.returncode, "so it is left alone" in result.stderr) == (0, True), result.stderr
 
 
 def test_a_monitor_does_not_hide_a_hang(cluster):

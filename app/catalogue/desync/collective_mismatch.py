@@ -74,7 +74,6 @@ def _diverged(cause: Cause, analysis: Analysis, divergence: Divergence) -> Wordi
         evidence=evidence,
         advice=_advice(analysis, divergence),
         comparison=stacks_side_by_side(analysis, divergence.odd) or Comparison("operations", "Who ran what", variants),
-        signature=" ".join(sorted({waiters[0].wait.operation for waiters in divergence.variants})),
     )
 
 
@@ -171,5 +170,4 @@ def _deadlock(cause: Cause, analysis: Analysis) -> Wording:
             fix("For sends and receives, let one side of each pair send first, or use `batch_isend_irecv`."),
         ],
         wait_chain=wait_chain(analysis, cause.node.operations),
-        signature="deadlock",
     )

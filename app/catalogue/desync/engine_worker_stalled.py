@@ -65,5 +65,4 @@ def engine_worker_stalled(cause: Cause, analysis: Analysis) -> Wording:
         evidence=[cite(alike) for alike in alarms[:3]],
         advice=[stacks, _ANOTHER_KERNEL],
         comparison=stacks_side_by_side(analysis, ()),
-        signature=name,
     )

@@ -18,7 +18,7 @@ from app.job.process import Process
 from app.report import Advice
 from app.wording import listed, sentence
 from parsers.facts import Position, Stack, Wait
-from parsers.frames import call_site, user_frame
+from parsers.frames import user_frame
 from parsers.lines import Line
 
 
@@ -78,9 +78,6 @@ def rank_absent(cause: Cause, analysis: Analysis) -> Wording:
         in_any_case=longer_timeout(Case(cause, analysis)),
         comparison=stacks_side_by_side(analysis, absent),
         wait_chain=wait_chain(analysis, chain),
-        signature=f"{nearest.first.signature} {nearest.first.description} {call_site(nearest.first.frames)}"
-        if nearest
-        else "",
         action="retry" if stuck else None,
     )
 

@@ -95,5 +95,4 @@ def _of_waiters(analysis: Analysis, waiters: Sequence[ProcessState]) -> Wording:
         f"{waits[0].what if len(calls) == 1 else 'their collectives'}",
         detail=f"{one_or_many(waiting, 'It', 'They')} had waited{waited}{since}." if waited else "",
         evidence=[cite_waits(alike) for alike in calls[:3]],
-        signature=waits[0].operation,
     )

@@ -3,7 +3,6 @@ from app.analysis.model import Cause
 from app.catalogue.advice import fix, kernel_log, learn
 from app.catalogue.entry import Wording, cite_any, entry
 from app.catalogue.failures import own_failure
-from app.catalogue.phrases import without_numbers
 from app.catalogue.signs import Sign
 from app.wording import code, shortened
 
@@ -51,5 +50,4 @@ def cuda_error(cause: Cause, analysis: Analysis) -> Wording:
     )
     if cause.node.kind == "outside":  # The driver's word comes first, and a rank's own says more.
         wording.evidence += cite_any([fact for fact in analysis.run.facts.tagged("cuda-error") if fact.by == "worker"])
-    wording.signature = without_numbers(first.quote)
     return wording

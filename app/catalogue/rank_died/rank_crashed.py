@@ -49,7 +49,6 @@ def rank_crashed(cause: Cause, analysis: Analysis) -> Wording:
     words = [fact for fact in run.facts.tagged("rank-crashed", "fatal-signal") if fact.line is not cause.node.line]
     wording.evidence += cite_any(words)
     wording.evidence += [cite(stack_line(stack), "Its stack") for stack in stacks[:1]]
-    wording.signature = frame.function if frame else ""
     if cause.confidence == "low" and not errors_of(cause):
         wording.summary = f"{Who(cause.suspects)} aborted, and the log begins too late to show why"
         wording.detail = "The NCCL watchdog aborts the ranks that waited too long, so an abort often marks a victim."

@@ -4,7 +4,7 @@ from app.catalogue.advice import fix, learn
 from app.catalogue.clues import Clues
 from app.catalogue.entry import Wording, entry
 from app.catalogue.failures import IN_A_PHASE, errors_of, own_failure
-from app.catalogue.phrases import who, without_numbers
+from app.catalogue.phrases import who
 from app.catalogue.signs import Sign
 from app.wording import code, shortened
 from parsers.facts import Error
@@ -103,8 +103,6 @@ def rank_exception(cause: Cause, analysis: Analysis) -> Wording:
     if cause.suspects and not cause.culprits and cause.node.processes[0].kind == "worker":
         gave_up = "which neither raised it nor said more: the others may have given up waiting"
         advice = [learn(f"Look first at {who(cause.suspects)}, {gave_up}."), fix(f"Otherwise fix the {first.type}.")]
-    wording = own_failure(
+    return own_failure(
         cause, analysis, f"raised {code(shortened(f'{first.type}: {first.message}'.rstrip(': '), 90))}", advice
     )
-    wording.signature = f"{first.type} {frame.function if frame else without_numbers(first.message)}"
-    return wording

@@ -2,7 +2,6 @@ from app.analysis import Analysis
 from app.analysis.model import Cause
 from app.catalogue.advice import fix, learn
 from app.catalogue.entry import Wording, cite, entry
-from app.catalogue.phrases import without_numbers
 from app.wording import code, shortened
 
 
@@ -18,5 +17,4 @@ def launch_failed(cause: Cause, analysis: Analysis) -> Wording:
             fix("Check the command, its arguments and the working directory, as the job sees them on every node."),
             learn("Try the same command as one process in the job's own environment."),
         ],
-        signature=without_numbers(quote),
     )

@@ -26,7 +26,6 @@ def shm_exhausted(cause: Cause, analysis: Analysis) -> Wording:
                 ),
                 fix("If the ranks run in separate containers, give them one `/dev/shm`, as with `--ipc=host`."),
             ],
-            signature="missing",
         )
     stated = any("Bus error" not in error.quote for error in errors_of(cause))
     guess = "That is what touching a mapping with no space behind it looks like. So does a mapped file that was cut."

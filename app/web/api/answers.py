@@ -6,11 +6,12 @@ from fastapi import Request, Response
 from pydantic import Field
 
 from app.render.markdown import as_markdown
+from app.render.memory import remembered
 from app.render.text import as_text
 from app.report import Report
 from app.storage import diagnoses
 from app.storage.diagnoses import StoredDiagnosis
-from app.storage.records import Diagnosis
+from app.storage.records import Diagnosis, SeenBefore
 from app.web.deps import Visit
 
 Format = Literal["json", "text", "markdown"]
@@ -21,6 +22,7 @@ MEDIA_TYPES: dict[Format, str] = {"json": "application/json", "markdown": "text/
 class Answer(Diagnosis):
     url: str = Field(description="The link to share.")
     delete_token: str | None = Field(None, description="Only in the answer to the first upload.")
+    seen_before: SeenBefore | None = Field(None, description="Null until there is a report, and on a public server.")
     report: Report | None = Field(None, description="Left out while the status is `pending`.")
 
 
@@ -55,10 +57,17 @@ def answer(
 def _json(visit: Visit, diagnosis: StoredDiagnosis, delete_token: str | None, with_report: bool) -> bytes:
     shown = {name: getattr(diagnosis, name) for name in Diagnosis.model_fields}
     head = Answer(**shown, url=visit.link(diagnosis.id), delete_token=delete_token)
+    head.seen_before = visit.seen_before(diagnosis)
     body = head.model_dump_json(exclude={"report"} if delete_token else {"report", "delete_token"}).encode()
-    # The stored bytes go out as they are: a large job's report takes long to parse.
-    report = diagnoses.report_json(visit.service.store, diagnosis.number) if with_report else None
+    report = _report_json(visit, diagnosis) if with_report else None
     return b'%s,"report":%s}' % (body[:-1], report) if report else body
+
+
+def _report_json(visit: Visit, diagnosis: StoredDiagnosis) -> bytes | None:
+    if diagnosis.baseline and (report := visit.service.library.report(diagnosis)):
+        return report.model_dump_json().encode()
+    # The stored bytes go out as they are: a large job's report takes long to parse.
+    return diagnoses.report_json(visit.service.store, diagnosis.number)
 
 
 def _prose(visit: Visit, diagnosis: StoredDiagnosis, format: Format, with_report: bool) -> str:
@@ -69,4 +78,7 @@ def _prose(visit: Visit, diagnosis: StoredDiagnosis, format: Format, with_report
         return f"The analysis failed:\n\n{indent}{diagnosis.error.message}\n\n{link}\n"
     if not with_report or not (report := visit.report(diagnosis)):
         return f"The analysis is {diagnosis.status}: {link}\n"
-    return as_markdown(report, link) if format == "markdown" else f"{as_text(report).rstrip()}\n\n{link}\n"
+    known = remembered(diagnosis.resolution, visit.seen_before(diagnosis), report.verdict.step)
+    return (
+        as_markdown(report, link, known) if format == "markdown" else f"{as_text(report, known).rstrip()}\n\n{link}\n"
+    )

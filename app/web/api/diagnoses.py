@@ -3,14 +3,17 @@
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi.responses import StreamingResponse
 from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
+from app.service.cases import LabelledCase
 from app.storage.diagnoses import StoredDiagnosis
 from app.storage.records import Fields
 from app.web.api.answers import MEDIA_TYPES, Answer, Format, answer, chosen_format
 from app.web.deps import CurrentVisit, LinkedDiagnosis, Visit
-from app.web.fields import UploadFields
+from app.web.errors import Refusal
+from app.web.fields import ResolutionFields, UploadFields
 from app.web.uploading import settled
 
 router = APIRouter(prefix="/api/v1/diagnoses", tags=["Diagnoses"])
@@ -128,6 +131,43 @@ async def reanalyse(
     """Analyse the stored logs with today's catalogue. Needs the delete token or the server's token."""
     await run_in_threadpool(visit.reanalyse, diagnosis)
     return await _analysed_again(request, visit, diagnosis, query)
+
+
+@router.post("/{id}/resolution", responses=_answers({200: "The diagnosis, with its `resolution`."}))
+def resolve(
+    request: Request,
+    visit: CurrentVisit,
+    diagnosis: LinkedDiagnosis,
+    given: ResolutionFields,
+    format: Format | None = None,
+) -> Response:
+    """Record what fixed the job, its true cause, or both. Needs the delete token or the server's token.
+
+    A field that is left out stays as it was. Readers of this diagnosis, and of later failures like it, will see both.
+    """
+    visit.access.require_owner(diagnosis)
+    if not (given.fix or given.cause):
+        raise Refusal(422, "invalid-field", "Give `fix`, `cause` or both.")
+    if earlier := diagnosis.resolution:
+        given.fix, given.cause = given.fix or earlier.fix, given.cause or earlier.cause
+    visit.resolve(diagnosis, given)
+    return answer(visit, visit.diagnosis(diagnosis.id), chosen_format(request, format))
+
+
+@router.delete("/{id}/resolution", status_code=204)
+def withdraw_resolution(visit: CurrentVisit, diagnosis: LinkedDiagnosis) -> None:
+    """Remove what was recorded. Needs the delete token or the server's token."""
+    visit.resolve(diagnosis, ResolutionFields())
+
+
+@router.get("/{id}/case.zip", response_class=Response, responses={200: {"content": {"application/zip": {}}}})
+def download_case(visit: CurrentVisit, diagnosis: LinkedDiagnosis) -> Response:
+    """A diagnosis that has a `resolution`, as a labelled case: its masked logs and an `expect.json`."""
+    if not (diagnosis.resolution and (report := visit.report(diagnosis))):
+        raise Refusal(404, "not-found", "Record a fix or a cause first: that is the case's label.")
+    case = LabelledCase(report, diagnosis.resolution)
+    headers = {"Content-Disposition": f'attachment; filename="{case.name}.zip"'}
+    return StreamingResponse(case.zipped(visit.logs(diagnosis)), media_type="application/zip", headers=headers)
 
 
 async def _analysed_again(request: Request, visit: Visit, diagnosis: StoredDiagnosis, query: Waiting) -> Response:

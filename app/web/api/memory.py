@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from app.storage import history
+from app.storage import repeats
 from app.storage.records import BlamedHosts, HistoryFilter, HistoryPage, HostFilter, SeenBefore
 from app.web.deps import CurrentVisit, LinkedDiagnosis
 
@@ -21,7 +21,7 @@ def list_diagnoses(visit: CurrentVisit, chosen: Annotated[HistoryFilter, Query()
 def seen_before(visit: CurrentVisit, diagnosis: LinkedDiagnosis) -> SeenBefore:
     """Other jobs that failed the same way, whatever their ranks, pids and times."""
     visit.access.require_list()
-    return history.seen_before(visit.service.store, diagnosis.number)
+    return repeats.seen_before(visit.service.store, diagnosis.number, with_others=True)
 
 
 @router.get("/hosts")

@@ -10,6 +10,7 @@ from fastapi.responses import JSONResponse
 
 from app.render.html import as_offline_html
 from app.render.markdown import as_markdown
+from app.render.memory import remembered
 from app.render.overview import standing
 from app.render.swimlane.figure import Figure
 from app.render.view import ReportView, attempt_of
@@ -31,13 +32,21 @@ def diagnosis_page(
     if report is None:
         return page(request, "unfinished.html", diagnosis=diagnosis)
     shown = attempt_of(report, attempt) or attempt_of(report)
+    seen = visit.seen_before(diagnosis)
+    known = remembered(diagnosis.resolution, seen, report.verdict.step)
+    is_open = report.verdict.cause != "healthy" and not report.baseline
+    offered = visit.since_the_last_good_run(diagnosis) if is_open else None
+    good_run, with_changes = offered or (visit.baseline(diagnosis), report)
     return page(
         request,
         "diagnosis.html",
         diagnosis=diagnosis,
-        view=_view(visit, diagnosis, report, [shown] if shown else []),
-        markdown=as_markdown(report, visit.link(diagnosis.id)),
-        seen=visit.seen_before(diagnosis),
+        view=_view(visit, diagnosis, with_changes, [shown] if shown else []),
+        markdown=as_markdown(report, visit.link(diagnosis.id), known),
+        seen=seen,
+        remembered=known,
+        good_run=good_run,
+        is_offered=bool(offered),
     )
 
 

@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Request, Response
 
 from app.web.deps import CurrentVisit, LinkedDiagnosis
+from app.web.fields import ResolutionFields
 from app.web.pages.home import upload_wait
 from app.web.pages.responses import page, redirect
 
@@ -37,6 +38,14 @@ def remove_file(
 @router.post("/reanalyse")
 def reanalyse(request: Request, visit: CurrentVisit, diagnosis: LinkedDiagnosis) -> Response:
     visit.reanalyse(diagnosis)
+    return redirect(request, f"/d/{diagnosis.id}")
+
+
+@router.post("/resolution")
+def resolve(
+    request: Request, visit: CurrentVisit, diagnosis: LinkedDiagnosis, given: Annotated[ResolutionFields, Form()]
+) -> Response:
+    visit.resolve(diagnosis, given)
     return redirect(request, f"/d/{diagnosis.id}")
 
 

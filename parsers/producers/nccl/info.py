@@ -23,6 +23,10 @@ def _version(version: str, cuda: str = "", warms_up: bool = False, **fields: Any
         yield Setting(tag="version", name="CUDA", value=cuda, **fields)
 
 
+def _driver(number: int, **fields: Any) -> Setting:
+    return Setting(tag="version", name="CUDA driver", value=f"{number // 1000}.{number % 1000 // 10}", **fields)
+
+
 def _bootstrap(interface: str, address: str, **fields: Any) -> Iterator[Fact]:
     yield Identity(address=address, **fields)
     is_private = re.match(r"lo$|docker|veth|virbr|br-[\da-f]{12}|cni\d|lxcbr|podman", interface)
@@ -58,6 +62,7 @@ PATTERNS = [
         r"Bootstrap ?: Using (?:\[0\])?(?P<interface>[\w.@-]+):(?P<address>[\da-f.:]+)",
         {"NCCL INFO Bootstrap : Using [0]eno2:10.1.0.5<0>": {"address": "10.1.0.5"}},
     ),
+    Pattern(_driver, ["NCCL INFO cudaDriverVersion"], r"cudaDriverVersion (?P<number>\d{4,5})\b", {"NCCL INFO cudaDriverVersion 12040": {"value": "12.4"}}, numbered=True),
     Pattern(partial(Setting, name="network"), ["NCCL INFO Using network"], r"Using network (?P<value>\w[\w ]{0,40})", {"NCCL INFO Using network AWS Libfabric": {"value": "AWS Libfabric"}}),
     Pattern(
         partial(Setting, name="transport"),
