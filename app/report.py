@@ -62,7 +62,8 @@ class Evidence(BaseModel):
 
     @property
     def quote(self) -> str:
-        return self.text[slice(*self.highlights[0])] if self.highlights else self.text
+        start, end = self.highlights[0] if self.highlights else (0, len(self.text))
+        return self.text[start:end] + "…" * bool(self.text[end:].strip())
 
 
 class Advice(BaseModel):

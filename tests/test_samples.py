@@ -42,4 +42,4 @@ def test_every_sample_has_a_title_and_an_origin():
     for folder in filter(lambda path: path.is_dir(), SAMPLES.iterdir()):
         label = json.loads((folder / "expect.json").read_text())
         assert label["title"], folder.name
-        assert label["origin"] in ("lab", "simulated"), folder.name
+        assert label["origin"] in ("lab", "simulated", "field"), folder.name

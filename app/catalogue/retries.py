@@ -19,7 +19,5 @@ _MAY_PASS = {
 def outlasts_a_retry(verdict: Verdict, corrected_cause: str | None) -> bool:
     cause = corrected_cause or verdict.cause
     usual = next((entry.action for entry in ENTRIES if entry.id == cause), None)
-    return (verdict.action if cause == verdict.cause else usual) in (
-        "fix-code",
-        "fix-config",
-    ) and cause not in _MAY_PASS
+    action = verdict.action if cause == verdict.cause else usual
+    return action in ("fix-code", "fix-config") and cause not in _MAY_PASS

@@ -77,7 +77,8 @@ def _hosts(own: Profile, baseline: Profile) -> Iterator[Change]:
     is_smaller = gone and (own.world_size or 0) < (baseline.world_size or 0)
     is_larger = new and (own.world_size or 0) > (baseline.world_size or 0)
     if own.hosts and baseline.hosts and ((gone and new) or is_smaller or is_larger):
-        yield Change(what="hosts", kind="hosts", before=listed(gone, 8) or None, after=listed(new, 8) or None)
+        what = "hosts" if gone and new else "hosts added" if new else "hosts gone"
+        yield Change(what=what, kind="hosts", before=listed(gone, 8) or None, after=listed(new, 8) or None)
 
 
 def _pace(own: Profile, baseline: Profile) -> Iterator[Change]:

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
+from signal import SIGTERM
 
 from app.analysis.model import Divergence
 from app.catalogue.clues import Case, Clues
@@ -14,7 +15,6 @@ from parsers.frames import Frame, user_frame
 
 # Where these strike is chance.
 _OF_THE_SURROUNDINGS = ("start-up", "transport", "hardware", "scheduler", "this site")
-_OUT_OF_MEMORY = ("cuda-oom", "host-oom")
 _RAISED_ANYWHERE = ("dataloader-worker-died",)
 # A stack taken in these shows one instant of work that moves.
 _MOVING = ("evaluating", "generating")
@@ -51,17 +51,24 @@ def _digest(parts: Iterable[object]) -> str:
 def _traits(explanation: Explanation, case: Case) -> list[str] | None:
     finding, node, run = explanation.verdict, case.cause.node, case.run
     fact = next(iter(node.facts), None)
-    if finding.entry.id in _OUT_OF_MEMORY:
-        return [finding.wording.phase.replace("training", "")]
+    occasion = [finding.wording.phase.replace("training", ""), finding.wording.sign]
+    if finding.entry.id == "cuda-oom":
+        return occasion
+    if finding.entry.id == "host-oom":
+        # The kernel kills whatever is largest, so its victim says nothing of what grew.
+        return [*occasion, _script(run)] if any(occasion) or _script(run) else None
     if isinstance(fact, Stop):
-        return [_script(run), fact.details.get("reason", "") * (fact.tag != "time-limit"), f"slow: {bool(run.lags)}"]
+        sender = f"{fact.details.get('reason', '')} {fact.signal or SIGTERM:d}" * (fact.tag != "time-limit")
+        return [_script(run), sender, f"slow: {bool(run.lags)}"]
     if finding.entry.family in _OF_THE_SURROUNDINGS or finding.entry.id in _RAISED_ANYWHERE:
         return [_kind_of(fact, run)] if isinstance(fact, Error) else None
     places = [place for clues in case.own if (place := _place(clues))]
     if node.divergence:
         return _divergence(node.divergence, places, run)
     if isinstance(fact, Error):
-        return [_kind_of(fact, run), *(places or [_script(run)])] if places or _script(run) or not fact.tag else None
+        if fact.tag and not (places or _script(run)):
+            return None
+        return [_kind_of(fact, run), _particulars(fact, case), *(places or [_script(run)])]
     if isinstance(fact, Exit) and node.kind == "died":
         return [str(fact), *places] if any(clues.frame for clues in case.own) else None
     if node.kind == "left":
@@ -75,6 +82,18 @@ def _kind_of(error: Error, run: Run) -> str:
     said = error.quote if error.tag else f"{error.type} {error.message}"
     words = wording_of(said, run.hosts).split()[:_MOST_WORDS]
     return f"{error.tag} {error.details.get('xid') or ' '.join(words)}"
+
+
+def _particulars(error: Error, case: Case) -> str:
+    """For a message that says nothing, its statement. For one that only announces a list, the list's first words."""
+    if not error.message.strip():
+        shown = error.frame_lines[:1]
+    elif error.message.rstrip().endswith(":"):
+        shown = [error.line]
+    else:
+        return ""
+    below = case.run.line_below(shown[0]) if shown else None
+    return " ".join(wording_of(below.body).split()[: 2 if error.message.strip() else None]) if below else ""
 
 
 def _place(clues: Clues) -> str:

@@ -106,7 +106,7 @@ class Run:
         """The indented line that goes on with it, such as a frame's source."""
         owner = self.processes.owners.get(line)
         below = (each for each in (owner.lines if owner else ()) if each.number == (line.number or 0) + 1)
-        return next((each for each in below if each.file == line.file and each.body.startswith("   ")), None)
+        return next((each for each in below if each.file == line.file and each.body.startswith(("   ", "\t"))), None)
 
     @cached_property
     def hosts(self) -> dict[str, list[Process]]:

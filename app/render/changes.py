@@ -16,7 +16,7 @@ def heading(report: Report) -> str:
 
 def nothing(change: Change) -> str:
     """For the side that has no value."""
-    return "" if change.kind in ("line", "warning") else "none" if change.kind == "hosts" else "not printed"
+    return "" if change.kind in ("line", "warning", "hosts") else "not printed"
 
 
 def sentence(change: Change) -> str:

@@ -39,7 +39,8 @@ def remembered(own: Recorded | None, seen: Repeats | None, step: int | None) -> 
 
 def _repeats(seen: Repeats, step: int | None) -> str:
     others = seen.times - seen.same_job
-    at_one_step = f", {seen.same_step} of them at step {step:,}" if step is not None and seen.same_step > 1 else ""
+    which = "each time" if seen.same_step == seen.same_job else f"{seen.same_step} of them"
+    at_one_step = f", {which} at step {step:,}" if step is not None and seen.same_step > 1 else ""
     sentences = [
         f"This job has failed this way {seen.same_job} times{at_one_step}." * (seen.same_job > 1),
         "A retry will not help." * seen.retry_will_not_help,

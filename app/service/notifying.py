@@ -1,5 +1,6 @@
 """Tells the channels of RANKLANE_NOTIFY of each failed job."""
 
+import logging
 import queue
 import re
 import threading
@@ -25,6 +26,7 @@ def channels_of(urls: str) -> list["Apprise"]:
         from apprise import Apprise
     except ModuleNotFoundError as error:
         raise InputError("RANKLANE_NOTIFY needs ranklane[notify] installed") from error
+    logging.getLogger("apprise").setLevel(logging.CRITICAL)
     channels = []
     for number, url in enumerate(re.split(r"[\s,]+(?=[\w+-]+://)", urls.strip(" ,\n")), 1):
         channels.append(Apprise())

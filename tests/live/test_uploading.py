@@ -1,6 +1,7 @@
 import re
 import socket
 
+from tests.service.jobs import out_of_memory
 from tests.support.server import DIAGNOSES, Server
 
 
@@ -16,6 +17,15 @@ def test_a_failure_is_uploaded_with_its_evidence_alone_and_a_success_is_not(shel
     assert [file["name"] for file in answer["report"]["files"]] == [
         f"{shell.node.name}/{name}" for name in ("console.log", "dmesg.txt")
     ]
+
+
+def test_a_repeat_is_told_with_the_link(shell, tmp_path):
+    with Server(tmp_path / "server") as server:
+        server.upload(out_of_memory(1), name="nightly")
+        (tmp_path / "output").write_bytes(out_of_memory(2))
+        settings = {"RANKLANE_BASE_URL": server.url, "SLURM_JOB_NAME": "nightly"}
+        result = shell.run(f"cat {tmp_path}/output; exit 1", env=settings)
+    assert "This job has failed this way 2 times, each time at step 3. A retry will not help." in result.stderr
 
 
 def test_a_server_that_is_down_leaves_the_exit_code(shell):

@@ -10,6 +10,7 @@ import pytest
 from app.catalogue import ENTRIES
 from tests.analysis.test_dumps import dump, entry
 from tests.browser.jobs import sample, share, wide_hang
+from tests.service.jobs import in_year, out_of_memory
 from tests.support.server import Server
 
 TOKEN = "a-long-enough-test-token"
@@ -89,12 +90,11 @@ def test_a_wrong_address_gets_a_page_that_says_why(server, hang, path, status, r
     assert reason in words(page)
 
 
-def test_seen_before_is_only_for_those_who_may_list(server):
-    links = [upload(server, sample("rank-exception"), name="repeats") for _ in range(3)]
-    assert "failed this way 3 times" in words(server.http.get(links[-1], headers=BEARER))
-    for_a_reader = server.http.get(links[-1]).text
-    assert "Seen before" not in for_a_reader
-    assert links[0] not in for_a_reader
+def test_a_reader_is_told_of_repeats_and_gets_no_link_to_them(server):
+    links = [upload(server, out_of_memory(rank), name="repeats") for rank in range(3)]
+    for_a_member, for_a_reader = (server.http.get(links[-1], headers=headers) for headers in (BEARER, {}))
+    assert all("failed this way 3 times" in words(page) for page in (for_a_member, for_a_reader))
+    assert links[0] in for_a_member.text and links[0] not in for_a_reader.text
 
 
 def test_the_history_filters_and_pages(server):
@@ -105,8 +105,8 @@ def test_the_history_filters_and_pages(server):
 
 
 def test_a_host_blamed_twice_is_ready_to_exclude(server):
-    for _ in range(2):
-        upload(server, sample("gpu-hardware-fault"))
+    for year in (2027, 2028):
+        upload(server, in_year(year, "gpu-hardware-fault"))
     assert "sbatch --exclude=ip-172-31-8-13" in words(server.http.get("/hosts", headers=BEARER))
 
 

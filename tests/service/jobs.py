@@ -1,7 +1,9 @@
 """Small made-up logs with a known verdict, and ways to read an answer."""
 
 import gzip
+import re
 
+from tests.support.jobs import sample_files
 from tests.support.server import DIAGNOSES
 
 BINARY = bytes(range(256)) * 40
@@ -21,6 +23,12 @@ def out_of_memory(rank=2, step=3):
         "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB. GPU 0 has a total capacity of 79.11 GiB of which 1.02 GiB is free.",
     ]
     return steps(range(max(rank + 1, 4)), step) + "".join(f"[rank{rank}]: {line}\n" for line in failure).encode()
+
+
+def in_year(year, sample):
+    """The same failure as another event."""
+    files = sample_files(sample).items()
+    return {name: re.sub(rb"\b20\d\d(?=-\d\d-\d\d|\])", b"%d" % year, data) for name, data in files}
 
 
 def long_log(megabytes):

@@ -20,7 +20,7 @@ def server(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def answer(server):
-    server.upload(out_of_memory(), headers=MEMBER, name="job")
+    server.upload(out_of_memory(1), headers=MEMBER, name="job")
     return server.upload(out_of_memory(), headers=MEMBER, name="job").json()
 
 
@@ -54,7 +54,7 @@ def test_the_upload_token_can_upload_and_nothing_more(server, answer):
     assert parts[0]["id"] == parts[1]["id"]
     for path in [*listings(answer), "/metrics"]:
         assert refusal(server.http.get(path, headers=PIPELINE)) == (403, "forbidden")
-    for method, rest in [("DELETE", ""), ("POST", "/reanalyse"), ("POST", "/files")]:
+    for method, rest in [("DELETE", ""), ("POST", "/reanalyse"), ("POST", "/files"), ("DELETE", "/resolution")]:
         assert refusal(server.http.request(method, address(answer, rest), headers=PIPELINE)) == (403, "forbidden")
 
 

@@ -16,8 +16,10 @@ OPERATIONS = [
     ("GET", "/healthz"),
     ("GET", "/metrics"),
     *[("GET", f"{DIAGNOSES}/{{id}}{rest}") for rest in ("", "/files", "/lines", "/last-lines", "/seen-before")],
-    *[("POST", f"{DIAGNOSES}/{{id}}{rest}") for rest in ("/files", "/reanalyse")],
-    ("DELETE", f"{DIAGNOSES}/{{id}}"),
+    ("GET", f"{DIAGNOSES}/{{id}}/case.zip"),
+    ("PUT", f"{DIAGNOSES}/{{id}}/files"),
+    *[("POST", f"{DIAGNOSES}/{{id}}{rest}") for rest in ("/files", "/reanalyse", "/resolution")],
+    *[("DELETE", f"{DIAGNOSES}/{{id}}{rest}") for rest in ("", "/files", "/resolution")],
 ]
 
 

@@ -15,7 +15,7 @@ from app.service import task
 from app.service.library import Library
 from app.service.opening import prepare
 from app.service.spool import Spool
-from app.storage import diagnoses, history, hosts, jobs, uploads
+from app.storage import diagnoses, history, hosts, jobs, repeats, uploads
 from app.storage.blobs import scratch_file
 from app.storage.errors import MissingBlob, StorageError
 from app.storage.jobs import Job
@@ -54,7 +54,7 @@ def diagnosed(store, verdict=None, on=(), **fields):
     plain = {"cause": "cuda-oom", "confidence": "high", "action": "fix-config", "summary": "", "fingerprint": "f"}
     plain |= {"culprit_ranks": [], "culprit_hosts": [], "suspect_ranks": []}
     report = Report(world_size=10**30, findings=[], hosts=on, verdict=Verdict(**plain | (verdict or {})))
-    jobs.finish(store, job_of(accepted), report, "{}")
+    jobs.finish(store, job_of(accepted), report, "{}", "{}", accepted.diagnosis.id)
     return accepted.diagnosis
 
 
@@ -193,6 +193,8 @@ def test_history_is_filtered_and_paged(store):
         ({"tag": "nightly"}, [first]),
         ({"fingerprint": "f"}, [first]),
         ({"name": "pretrain"}, [first]),
+        ({"cause": "Healthy ", "name": " EVAL"}, [second]),
+        ({"host": "GPU-1 ", "tag": "Nightly "}, [first]),
         ({"name": "%"}, [first]),
         ({"name": "eval", "tag": "nightly"}, []),
         ({"since": today + 2 * day}, []),
@@ -206,7 +208,7 @@ def test_history_is_filtered_and_paged(store):
 
 def test_seen_before(store):
     def seen(name, **verdict):
-        found = history.seen_before(store, diagnosed(store, verdict, name=name).number)
+        found = repeats.seen_before(store, diagnosed(store, verdict, name=name).number, with_others=False)
         return found.times, found.same_job, found.same_step, found.retry_will_not_help
 
     assert [seen("a", step=1), seen("b", step=1)] == [(1, 1, 1, False), (2, 1, 1, False)]

@@ -1,6 +1,7 @@
 """A run's lines by their wording, and at which step each first came."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator
 from functools import cached_property
 
@@ -13,7 +14,7 @@ from app.job.index import group_by
 from app.job.loops import round_of
 from app.job.wordings import message_of, wording_of
 from parsers.facts import Exit, Fact, Position, Setting, Stack, Stop, Trouble
-from parsers.lines import Line
+from parsers.lines import Line, Speaker
 
 _MOST_WORDINGS = 3000
 _MOST_START_UP_LINES = 4000
@@ -40,11 +41,14 @@ class Wordings:
         self._analysis, self._run = analysis, analysis.run
         self.start_up: list[Line] = []  # What the script printed before its training, each text once.
         self._first: dict[str, tuple[Line, int | None]] = {}
-        texts: set[str] = set()
+        texts: set[tuple[str, int]] = set()
+        said = Counter[tuple[Speaker, str]]()
         for line, step in self._steps():
-            if line.body in texts:
+            # Two sections of one dump may hold the very same line.
+            said[line.speaker, line.body] += line.is_indented
+            if (text := (line.body, said[line.speaker, line.body])) in texts:
                 continue
-            texts.add(line.body)
+            texts.add(text)
             is_early = step == _BEFORE_TRAINING and line.kind == "script" and not line.round
             if is_early and len(self.start_up) < _MOST_START_UP_LINES and self._may_be_a_setting(line):
                 self.start_up.append(line)

@@ -26,12 +26,14 @@ _ROW = re.compile(
 _HEADING = re.compile(rf"""\s*['"]?(?P<name>{_NAME})['"]?(?::| ?[:=] ?[{{(])\s*""")
 _NUMBER = re.compile(r"(?<![\w./:-])(?:v?\d+(?:\.\d+){2,}(?:\+\w+)?|\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]?\d+)?)(?![\w/:-])")
 _VERSION = re.compile(r"v?\d+\.\d+\.\d+(?!\.\d)[\w.+-]*")
+_LIBRARY_VERSION = re.compile(rf"^(?P<library>[A-Z][\w-]+)(?: \w+)?: version[=: ]+(?P<version>{_VERSION.pattern})")
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 # Names of what is measured, or drawn anew for each run or process.
 _PASSING_NAME = re.compile(
     r"\b(?:p?pids?|ports?|ranks?|hosts?|hostname|nodename|node ?list|node|addr|address|ip|url|uuid|tid|thread|date|ts"
-    r"|timestamp|time|elapsed|took|eta|duration|started|usage|throughput|speed|job ?id|bus ?id|run name|device"
-    r"|(?:job|run|task|step|rdzv|session|trial|node|proc) id|warn\w*|error|note|hint|loss|acc|accuracy|ppl)$"
+    r"|timestamp|time|elapsed|took|eta|duration|started|usage|throughput|speed|job ?id|bus ?id|job|percent"
+    r"|(?:run|exp|experiment|logger|wandb|trial) (?:name|id)|(?:task|step|rdzv|session|node|proc) id"
+    r"|warn\w*|error|note|hint|loss|acc|accuracy|ppl)$"
     r"|\b(?:free|used|available|allocated|reserved|peak|elapsed|took)\b|\btime (?:s|ms|sec|seconds)$|^time to\b"
 )
 _MEASURING = re.compile(
@@ -40,7 +42,7 @@ _MEASURING = re.compile(
 _PASSING_PART = re.compile(
     r"\d{4}[-_/.]\d\d[-_/.]\d\d(?:[T_ /-]\d\d[-_:.]\d\d(?:[-_:.]\d\d(?:[.,]\d+)?)?)?|\d\d?:\d\d:\d\d"
     r"|[A-Z][a-z]{2}\d\d_[\d-]{8}[\w.-]*|0x[\da-f]+|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}|\d+(?:\.\d+){3}(?::\d+)?"
-    r"|(?<=/)(?:tmp\w{6}|torchelastic_|run-\d|runs/|version_\d)[\w-]*|(?<![\d.])20\d{6}[_T-]\d{4,6}"
+    r"|(?<=/)(?:tmp\w{6}|torchelastic_|run-\d|version_\d)[\w-]*|(?<=/runs/)[\w./-]+|cuda:\d+|(?<![\d.])20\d{6}[_T-]\d{4,6}"
     r"|(?:(?<=[A-Za-z/_])|(?<=[A-Za-z]-))(?<!step[_-])(?<!checkpoint-)(?<!iter_)\d{5,}(?:[_-]\d+)*"
 )
 _TREE = re.compile(r"^[\s│├└─]*(?=[^│┃]*$)")
@@ -92,7 +94,10 @@ class ScriptValues:
                 continue
             pairs = list((_FLAG if body.count(" --") > 1 else _PAIR).finditer(body))
             row = _ROW.fullmatch(body) if len(pairs) < 2 and len(body) < 400 else None
-            if row and _is_a_value(row["value"]):
+            if stated := _LIBRARY_VERSION.search(body[:200]):
+                self.lines.add(line)
+                yield f"{stated['library']} version", stated["version"], line, ""
+            elif row and _is_a_value(row["value"]):
                 self.lines.add(line)
                 name = ".".join([*(name for _, name in headings), " ".join(row["name"].split())])
                 yield name, _unquoted(row["value"]), line, "a list" * (depth > 0 or "..." in body)
