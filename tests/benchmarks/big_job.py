@@ -1,7 +1,9 @@
 """The lines of a very large job under `srun --label`. The simulator is faithful; this is fast."""
 
 from datetime import datetime, timedelta
+from functools import cached_property
 from random import Random
+from string import ascii_lowercase
 
 GPUS = 8
 START = datetime(2026, 2, 3, 8, 0, 0)
@@ -48,6 +50,17 @@ class BigJob:
             f"{self.labels[rank]}{now},{int(random() * 1000):03} INFO train: step {self.steps} loss {2 + random():.4f} "
             f"lr 2.5e-04 grad_norm {random():.3f} tokens/s {9000 + int(random() * 2000)} memory {60 + random():.1f} GiB\n"
         )
+
+    def novelties(self, rank, now):
+        """No two of these lines have one template."""
+        name = "".join(self.rng.choices(ascii_lowercase, k=12))
+        text = " ".join(self.rng.choices(self.words, k=self.rng.randrange(8, 40)))
+        head = f"{self.labels[rank]}{now},000 INFO"
+        return f"{head} opened /data/crawl/{name}.tar\n{head} sample: {text}\n{self.progress(rank, now)}"
+
+    @cached_property
+    def words(self):
+        return ["".join(self.rng.choices(ascii_lowercase, k=self.rng.randrange(2, 10))) for _ in range(20_000)]
 
     def collectives(self, rank, now):
         head, comm = f"{self.processes[rank]} NCCL INFO AllReduce: opCount", self.comms[rank]

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from random import Random
 
-from tests.benchmarks.big_job import BigJob
+from tests.benchmarks.big_job import GPUS, BigJob
 from tests.simulator.faults.waiting import stall_without
 from tests.simulator.job import random_job
 from tests.simulator.printing import recorder
@@ -51,16 +51,16 @@ def _generators_version():
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 
-def _hang(job, lines_of, size):
+def _hang(job, lines_of, size, shipped=lambda rank, text: text):
     """(rank, text) for a job of `size` bytes, in which the culprit misses an all-reduce."""
-    start = [(rank, job.start_up(rank)) for rank in job.ranks]
+    start = [(rank, shipped(rank, job.start_up(rank))) for rank in job.ranks]
     yield from start
     size -= sum(len(text) for _, text in start)
     while size > 0 or not job.steps:
-        step = job.step(lines_of)
+        step = job.step(lambda rank, now: shipped(rank, lines_of(rank, now)))
         size -= sum(len(text) for _, text in step)
         yield from step
-    yield from ((rank, job.time_out(rank)) for rank in job.ranks)
+    yield from ((rank, shipped(rank, job.time_out(rank))) for rank in job.ranks)
 
 
 def _write(path, texts):
@@ -77,6 +77,26 @@ def chatter(path, ranks, size):
 def coll(path, ranks, size):
     job = BigJob(ranks)
     _write(path, _hang(job, job.collectives, size))
+    return "rank-absent", job.culprit
+
+
+def templates(path, ranks, size):
+    job = BigJob(ranks)
+    _write(path, _hang(job, job.novelties, size))
+    return "rank-absent", job.culprit
+
+
+def export(path, ranks, size):
+    """`size` bytes of records as Fluent Bit ships them, from a pod for each node."""
+    job = BigJob(ranks)
+
+    def records(rank, text):
+        time = job.clock(600 * ("Watchdog" in text))
+        pod = {"namespace_name": "training", "pod_name": f"pretrain-worker-{rank // GPUS}"}
+        fields = {"time": f"{time:%Y-%m-%dT%H:%M:%S}.{job.rng.randrange(10**9):09}Z", "stream": "stdout"}
+        return "".join(f"{json.dumps(fields | {'log': line, 'kubernetes': pod})}\n" for line in text.splitlines(True))
+
+    _write(path, _hang(job, job.progress, size, records))
     return "rank-absent", job.culprit
 
 

@@ -17,19 +17,40 @@ def _against_grep(bench, given, times, megabytes):
     return Result(cost, baseline, limits)
 
 
+def _against_chatter(bench, given):
+    cost, baseline = in_turn(bench.repeats, analyze(given), analyze(bench.log(inputs.chatter, 1024, GB)))
+    limits = [Limit(cost.seconds / baseline.seconds, 3, "× the time"), Limit(cost.peak_bytes / MB, 800, " MB")]
+    return Result(cost, baseline, limits)
+
+
 def chatter(bench):
     """1 GB, 1,024 ranks, application output"""
-    return _against_grep(bench, bench.log(inputs.chatter, 1024, GB), times=5, megabytes=600)
+    return _against_grep(bench, bench.log(inputs.chatter, 1024, GB), times=3.5, megabytes=600)
 
 
 def coll(bench):
     """1 GB, 1,024 ranks, nearly all COLL lines"""
-    return _against_grep(bench, bench.log(inputs.coll, 1024, GB), times=5, megabytes=600)
+    return _against_grep(bench, bench.log(inputs.coll, 1024, GB), times=3.5, megabytes=600)
 
 
 def ranks(bench):
     """1 GB, 16,384 ranks"""
-    return _against_grep(bench, bench.log(inputs.chatter, 16_384, GB), times=10, megabytes=1000)
+    return _against_grep(bench, bench.log(inputs.chatter, 16_384, GB), times=6, megabytes=800)
+
+
+def huge(bench):
+    """1 GB, 100,000 ranks"""
+    return _against_grep(bench, bench.log(inputs.chatter, 100_000, GB), times=15, megabytes=2000)
+
+
+def templates(bench):
+    """1 GB of random file names and generated text, against `chatter`"""
+    return _against_chatter(bench, bench.log(inputs.templates, 1024, GB))
+
+
+def export(bench):
+    """1 GB as a JSON-lines export, against `chatter`"""
+    return _against_chatter(bench, bench.log(inputs.export, 1024, GB, "job.jsonl"))
 
 
 def archive(bench):
@@ -41,7 +62,7 @@ def archive(bench):
 
 def storm(bench):
     """200 MB of the same tracebacks and WARNs from 1,024 ranks"""
-    return _against_grep(bench, bench.log(inputs.storm, 1024, 200 * MB), times=20, megabytes=600)
+    return _against_grep(bench, bench.log(inputs.storm, 1024, 200 * MB), times=12, megabytes=600)
 
 
 def growth(bench):
@@ -56,7 +77,7 @@ def start(bench):
     """A 100-line log, whole process"""
     given = inputs.cached(bench.cache, inputs.hundred_lines, "job.log")
     cost, baseline = in_turn(bench.repeats, analyze(given), lambda: run([sys.executable, "-c", "import fastapi"])[0])
-    return Result(cost, baseline, [Limit(cost.seconds / baseline.seconds, 3, "× importing FastAPI")])
+    return Result(cost, baseline, [Limit(cost.seconds / baseline.seconds, 1, "× importing FastAPI")])
 
 
 def recorder(bench):
@@ -91,7 +112,5 @@ def wrapped(bench):
     return Result(cost, baseline, [Limit(cost.seconds / baseline.seconds, 1.05, "× the bare job")])
 
 
-ROWS = {
-    row.__name__: row
-    for row in (chatter, coll, ranks, archive, storm, growth, start, upload, viewer, recorder, wrapped)
-}
+_ON_LARGE_LOGS = (chatter, coll, ranks, huge, templates, export, archive, storm, growth)
+ROWS = {row.__name__: row for row in (*_ON_LARGE_LOGS, start, upload, viewer, recorder, wrapped)}

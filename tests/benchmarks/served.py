@@ -58,7 +58,7 @@ def upload(bench):
     cost, baseline = in_turn(bench.repeats, work, analyze(given))
     share = 100 * max(stored) / given.path.stat().st_size
     return Result(
-        cost, baseline, [Limit(cost.seconds / baseline.seconds, 3, "× analyze"), Limit(share, 25, "% stored")]
+        cost, baseline, [Limit(cost.seconds / baseline.seconds, 2, "× analyze"), Limit(share, 25, "% stored")]
     )
 
 

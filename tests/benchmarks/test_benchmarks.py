@@ -17,6 +17,8 @@ TINY = ["--scale", "0.001", "--repeats", "1"]
     [
         (inputs.chatter, "job.log", (32, 200_000)),
         (inputs.coll, "job.log", (32, 200_000)),
+        (inputs.templates, "job.log", (32, 200_000)),
+        (inputs.export, "job.jsonl", (32, 200_000)),
         (inputs.storm, "job.log", (32, 200_000)),
         (inputs.archive, "job.tar.gz", (32, 200_000)),
         (inputs.hundred_lines, "job.log", ()),
@@ -33,7 +35,7 @@ def test_a_row_is_printed_with_its_target(tmp_path, capsys, monkeypatch):
     monkeypatch.delenv("RANKLANE_TEST_TORCH_PYTHON", raising=False)
     assert main(["chatter", "viewer", "recorder", *TINY, "--cache", str(tmp_path)]) == 0
     chatter, viewer, recorder = capsys.readouterr().out.splitlines()[-3:]
-    assert "× grep (≤ 5" in chatter
+    assert "× grep (≤ 3.5" in chatter
     assert "× the time (≤ 2" in viewer
     assert "not run: set RANKLANE_TEST_TORCH_PYTHON" in recorder
 
