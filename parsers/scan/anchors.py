@@ -10,6 +10,7 @@ from functools import lru_cache
 import hyperscan
 import polars as pl
 
+from parsers.hyperscan_cache import database_of
 from parsers.pattern import Pattern, RegexAnchor
 
 _ID_BITS = 16
@@ -39,12 +40,9 @@ class Anchors:
             for anchor in pattern.anchors
         ]
         anchors += ((f.value, index, hyperscan.HS_FLAG_SINGLEMATCH) for index, f in enumerate(Feature, _FIRST_FEATURE))
-        self._database = hyperscan.Database()
-        self._database.compile(
-            expressions=[expression.encode() for expression, _, _ in anchors],
-            ids=[index for _, index, _ in anchors],
-            flags=[flags for _, _, flags in anchors],
-        )
+        expressions, ids, flags = zip(*anchors, strict=True)
+        self._database = database_of([expression.encode() for expression in expressions], ids, flags)
+        self._database.scratch = hyperscan.Scratch(self._database)
         # Each match takes the interpreter lock, which two scans at once would spend their time fighting over.
         self._scanning = threading.Lock()
 

@@ -20,7 +20,6 @@ _TEMPLATES = 24_000  # The speakers share them,
 _TEMPLATES_PER_SPEAKER = range(4, 1500)  # within these bounds.
 _ROWS_BETWEEN_FOLDS = 60_000
 _SPEAKER = ("run", "file", "who")
-_WEIGHT = pl.col("weight")
 
 
 class RowBuffer:
@@ -36,12 +35,12 @@ class RowBuffer:
             self._frames, self._unfolded = [self.rows()], 0
 
     def rows(self) -> pl.DataFrame:
-        rows = self._fold(pl.concat(self._frames))
-        if rows.height > MOST_ROWS:
-            # Something that changes from line to line, in a prefix of unknown form, may have passed for a name.
+        rows = self._fold(pl.concat(self._frames, rechunk=True))
+        if rows.height > MOST_ROWS and rows.filter(pl.col("kind") != SCRIPT)["who"].n_unique() > MOST_ROWS // 2:
+            # Something that changes from line to line, in front of NCCL's prefix, may have passed for a name.
             text = pl.col("text")
             rows = self._fold(rows.with_columns(who=prefixes.speaker_key(text, prefixes.head(text)).hash()))
-        return rows.rechunk()
+        return rows
 
 
 def fold_bulk(rows: pl.DataFrame) -> pl.DataFrame:
@@ -50,22 +49,25 @@ def fold_bulk(rows: pl.DataFrame) -> pl.DataFrame:
     own, nccl = rows.filter(is_own), rows.filter(~is_own)
     share = min(1, _USUAL_BYTES * own.height / max(int(own["bytes"].sum()), 1))  # Fewer are kept of very long lines.
     if own.height > SCRIPT_ROWS * share:
-        own = _thinned(_with_few_templates(own, share), _key(*_SPEAKER, "topic"), int(SCRIPT_ROWS * share), least=3)
-    return own.merge_sorted(_thinned(nccl, _key(*_SPEAKER, "kind", "topic"), 0), "position")
+        own = _thinned(*_with_few_templates(own, share), int(SCRIPT_ROWS * share), least=3)
+    if nccl.is_empty():
+        return own
+    return own.merge_sorted(_thinned(nccl, _repeats(nccl, _key(*_SPEAKER, "kind", "topic")), 0), "position")
 
 
 def fold_events(rows: pl.DataFrame) -> pl.DataFrame:
     """The lines with an anchor, folded as little as will do. A speaker's first and last of each pattern always stay."""
     if rows.height <= EVENT_ROWS:
         return rows
-    rows = _thinned(rows, _key(*_SPEAKER, "topic"), EVENT_ROWS)
+    rows = _thinned(rows, _repeats(rows, _key(*_SPEAKER, "topic")), EVENT_ROWS)
     allowed = _ROWS_PER_SPEAKER * rows.select(_key(*_SPEAKER).n_unique()).item()
     for coarser in (("pattern", "opening"), ("pattern",)):
-        if rows.filter(~pl.col("numbered")).height > EVENT_ROWS + allowed:
+        numbered = int(rows["numbered"].sum())
+        if rows.height - numbered > EVENT_ROWS + allowed:
             key = pl.when("numbered").then(_key(*_SPEAKER, "topic")).otherwise(_key(*_SPEAKER, *coarser))
-            rows = _thinned(rows, key, EVENT_ROWS + rows.filter("numbered").height, blurs=True)
+            rows = _thinned(rows, _repeats(rows, key), EVENT_ROWS + numbered, blurs=True)
     if rows.height > MOST_ROWS + allowed:
-        rows = _thinned(rows, _key(*_SPEAKER, "pattern"), MOST_ROWS // 2, blurs=True)
+        rows = _thinned(rows, _repeats(rows, _key(*_SPEAKER, "pattern")), MOST_ROWS // 2, blurs=True)
     return rows
 
 
@@ -76,50 +78,68 @@ def _key(*columns: str) -> pl.Expr:
     return key
 
 
-def _with_few_templates(rows: pl.DataFrame, share: float) -> pl.DataFrame:
-    """Leaves each speaker its commonest, first and latest templates, and makes one of all the rest."""
-    keyed = rows.select("position", _WEIGHT, speaker=_key(*_SPEAKER), key=_key(*_SPEAKER, "topic"))
-    templates = keyed.group_by("key").agg(pl.col("speaker").first(), _WEIGHT.sum(), pl.col("position").last())
-    counts = templates["speaker"].unique_counts()
+def _repeats(rows: pl.DataFrame, key: pl.Expr) -> pl.Series:
+    """For each key, the numbers of its rows."""
+    return rows.select(key=key).with_row_index("row").group_by("key").agg("row")["row"]
+
+
+def _with_few_templates(rows: pl.DataFrame, share: float) -> tuple[pl.DataFrame, pl.Series]:
+    """Leaves each speaker its commonest, first and latest templates, and makes one of the rest. With its repeats."""
+    repeats = _repeats(rows, _key(*_SPEAKER, "topic"))
+    lasts = repeats.list.last()
+    speakers = rows[list(_SPEAKER)][lasts].select(_key(*_SPEAKER)).to_series()
+    counts = speakers.unique_counts()
     most = min(max(int(_TEMPLATES * share) // len(counts), _TEMPLATES_PER_SPEAKER.start), _TEMPLATES_PER_SPEAKER.stop)
     if not counts.gt(most + 1).any():
-        return rows
+        return rows, repeats
 
-    def among_first(count: int, column: str, descending: bool) -> pl.Expr:
-        return pl.col(column).rank("ordinal", descending=descending).over("speaker") <= count
-
-    kept = templates.sort("position").filter(
-        among_first(most // 4, "weight", True)
-        | among_first(most // 4, "position", False)
-        | among_first(most // 2, "position", True)
+    upto = rows["weight"].gather(repeats.explode()).cum_sum().gather(repeats.list.len().cum_sum() - 1)
+    templates = pl.DataFrame({"speaker": speakers, "last": lasts, "weight": upto - upto.shift(fill_value=0)})
+    number, quarter = pl.col("number"), most // 4
+    commonest = number.sort_by("weight", descending=True, maintain_order=True).head(quarter)
+    chosen = (
+        templates.with_row_index("number")
+        .sort("last")
+        .group_by("speaker")
+        .agg(commonest=commonest, first=number.head(quarter), latest=number.tail(2 * quarter))
     )
-    is_kept = keyed["key"].is_in(kept["key"].implode())
-    return rows.with_columns(topic=pl.when(is_kept).then("topic").otherwise(0), blurred=pl.col("blurred") | ~is_kept)
+    kept = repeats.gather(pl.concat([chosen[name].explode() for name in ("commonest", "first", "latest")]).unique())
+    is_kept = marked(kept.explode(), rows.height)
+    rows = rows.with_columns(topic=pl.when(is_kept).then("topic").otherwise(0), blurred=pl.col("blurred") | ~is_kept)
+    return rows, _repeats(rows, _key(*_SPEAKER, "topic"))
 
 
-def _thinned(rows: pl.DataFrame, key: pl.Expr, budget: int, least: int = 2, blurs: bool = False) -> pl.DataFrame:
+def _thinned(rows: pl.DataFrame, repeats: pl.Series, budget: int, least: int = 2, blurs: bool = False) -> pl.DataFrame:
     """Keeps each key's first rows, its last, and some evenly between. A kept row also weighs for those before it."""
-    if rows.is_empty():
-        return rows
-    groups = rows.select(key=key).with_row_index("row").group_by("key").agg("row")["row"]
-    order, counts = groups.explode(), groups.list.len().cast(pl.Int64)
-    ends = counts.cum_sum()
-    group = pl.zeros(rows.height, pl.UInt32, eager=True).scatter(ends[:-1], 1).cum_sum()
+    counts = repeats.list.len().cast(pl.Int64)
     each = least
     while each < budget and counts.clip(upper_bound=2 * each).sum() <= budget:
         each *= 2
-    head, between = max(each // 8, 1), each // 2 if each > 3 else 0
-    weight = rows["weight"].gather(order).cast(pl.Int64)
-    upto = weight.cum_sum()
-    to_end = ends.gather(group) - pl.int_range(rows.height, eager=True)
-    count = counts.gather(group)
-    is_kept = (count <= each) | (count - to_end < head) | (to_end <= each - head - between)
-    if between:
-        before = (upto - weight).gather(ends - counts)
-        within, total = upto - before.gather(group), (upto.gather(ends - 1) - before).gather(group)
-        is_kept |= within * between // total != (within - weight) * between // total
+    if not counts.gt(each).any():
+        return rows
+    order = repeats.explode()
+    upto = rows["weight"].gather(order).cum_sum()
+    is_kept = marked(_picks(counts, upto, each), rows.height)
     places, upto = order.filter(is_kept), upto.filter(is_kept)
-    weights = rows["weight"].clone().scatter(places, (upto - upto.shift(fill_value=0)).cast(pl.UInt64))
+    weights = rows["weight"].clone().scatter(places, upto - upto.shift(fill_value=0))
     blurred = rows["blurred"] | (weights > rows["weight"]) if blurs else rows["blurred"]
-    is_left = pl.zeros(rows.height, pl.Boolean, eager=True).scatter(places, True)
-    return rows.with_columns(weights, blurred).filter(is_left)
+    return rows.with_columns(weights, blurred).filter(marked(places, rows.height))
+
+
+def _picks(counts: pl.Series, upto: pl.Series, each: int) -> pl.Series:
+    """Up to `each` places in each stretch of `counts` rows. `upto` is the running sum of their weights."""
+    head, between = max(each // 8, 1), each // 2 if each > 3 else 0
+    ends = counts.cum_sum()
+    totals = upto.gather(ends - 1)
+    stretches = pl.DataFrame({"count": counts, "end": ends, "before": totals.shift(fill_value=0), "total": totals})
+    count, end, before, turn = pl.col("count"), pl.col("end"), pl.col("before"), pl.col("turn")
+    turns = stretches.with_columns(turn=pl.int_ranges(count.clip(upper_bound=each))).explode("turn")
+    pick = pl.when((count <= each) | (turn < head)).then(end - count + turn)
+    if between:
+        weight = before + ((turn - head + 1) * (pl.col("total") - before) + between - 1) // between
+        pick = pick.when(turn < head + between).then(pl.lit(upto).search_sorted(weight, side="left"))  # type: ignore
+    return turns.select(pick.otherwise(end - each + turn)).to_series()
+
+
+def marked(rows: pl.Series, length: int) -> pl.Series:
+    return pl.zeros(length, pl.Boolean, eager=True).scatter(rows, True)

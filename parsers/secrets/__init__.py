@@ -15,6 +15,7 @@ from typing import Any
 
 import hyperscan
 
+from parsers.hyperscan_cache import database_of
 from parsers.secrets import assignments, neighbours, private_keys, shapes, views
 from parsers.secrets.known import DIGEST, MOST_DIGESTS, KnownValues, Secrets
 from parsers.secrets.spans import MASK, REACH, Span
@@ -122,9 +123,7 @@ class StreamMasker:
 
 @cache
 def _scanner() -> hyperscan.Database:
-    database = hyperscan.Database()
-    database.compile(expressions=[finder.trigger for finder in _FINDERS], ids=list(range(len(_FINDERS))))
-    return database
+    return database_of([finder.trigger for finder in _FINDERS], range(len(_FINDERS)), [0] * len(_FINDERS))
 
 
 def _places(data: bytes) -> list[tuple[int, int]]:
