@@ -1,6 +1,5 @@
 """How every command gives up: one line on standard error, and exit status 2."""
 
-import sqlite3
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -40,8 +39,8 @@ def any_error_in_one_line() -> Iterator[None]:
         raise
     except MemoryError:
         fail("there is not enough memory for these logs")
-    except (OSError, sqlite3.OperationalError) as error:
-        fail(f"{getattr(error, 'strerror', None) or error} (archives and exports need room in TMPDIR)")
+    except OSError as error:
+        fail(f"{error.strerror or error} (archives and exports need room in TMPDIR)")
     except Exception as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
         fail(f"a bug in ranklane, worth reporting: {type(error).__name__} in {place.name}, line {place.lineno}")

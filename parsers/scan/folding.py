@@ -47,7 +47,7 @@ def fold_bulk(rows: pl.DataFrame) -> pl.DataFrame:
     """The lines without an anchor. Of NCCL's chatter, each speaker's first and last are enough."""
     is_own = rows["kind"] == SCRIPT
     own, nccl = rows.filter(is_own), rows.filter(~is_own)
-    share = min(1, _USUAL_BYTES * own.height / max(int(own["bytes"].sum()), 1))  # Fewer are kept of very long lines.
+    share = min(1, _USUAL_BYTES * own.height / max(int(own["bytes"].cast(pl.Int64).sum()), 1))  # Fewer are kept of very long lines.
     if own.height > SCRIPT_ROWS * share:
         own = _thinned(*_with_few_templates(own, share), int(SCRIPT_ROWS * share), least=3)
     if nccl.is_empty():
@@ -119,11 +119,11 @@ def _thinned(rows: pl.DataFrame, repeats: pl.Series, budget: int, least: int = 2
         return rows
     order = repeats.explode()
     upto = rows["weight"].gather(order).cum_sum()
-    is_kept = marked(_picks(counts, upto, each), rows.height)
-    places, upto = order.filter(is_kept), upto.filter(is_kept)
-    weights = rows["weight"].clone().scatter(places, upto - upto.shift(fill_value=0))
-    blurred = rows["blurred"] | (weights > rows["weight"]) if blurs else rows["blurred"]
-    return rows.with_columns(weights, blurred).filter(marked(places, rows.height))
+    picks = _picks(counts, upto, each)
+    upto = upto.gather(picks)
+    kept = pl.DataFrame({"row": order.gather(picks), "weight": upto - upto.shift(fill_value=0)}).sort("row")
+    rows = rows[kept["row"]]
+    return rows.with_columns(kept["weight"], rows["blurred"] | (kept["weight"] > rows["weight"]) & blurs)
 
 
 def _picks(counts: pl.Series, upto: pl.Series, each: int) -> pl.Series:
@@ -135,10 +135,10 @@ def _picks(counts: pl.Series, upto: pl.Series, each: int) -> pl.Series:
     count, end, before, turn = pl.col("count"), pl.col("end"), pl.col("before"), pl.col("turn")
     turns = stretches.with_columns(turn=pl.int_ranges(count.clip(upper_bound=each))).explode("turn")
     pick = pl.when((count <= each) | (turn < head)).then(end - count + turn)
-    if between:
-        weight = before + ((turn - head + 1) * (pl.col("total") - before) + between - 1) // between
-        pick = pick.when(turn < head + between).then(pl.lit(upto).search_sorted(weight, side="left"))  # type: ignore
-    return turns.select(pick.otherwise(end - each + turn)).to_series()
+    weight = before + ((turn - head + 1) * (pl.col("total") - before) + between - 1) // max(between, 1)
+    spread = pl.when(turn < head + between).then(pl.lit(upto).search_sorted(weight, side="left") if between else 0)
+    picks = turns.select(pick.otherwise(spread.otherwise(end - each + turn))).to_series()
+    return marked(picks, len(upto)).arg_true()
 
 
 def marked(rows: pl.Series, length: int) -> pl.Series:

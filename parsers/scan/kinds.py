@@ -13,6 +13,7 @@ KINDS: tuple[LineKind, ...] = ("script", "nccl", "collective")
 SCRIPT, NCCL, COLLECTIVE, BLANK = range(len(KINDS) + 1)
 
 _TIME = prefixes.for_polars(rf"\d\d:\d\d:\d\d(?:[.,]\d+)?|{prefixes.RECORD}")
+_PLATFORMS_TIME = prefixes.for_polars(rf"^(?:{prefixes.RECORD})?[\d-]{{10}}T[\d:.]{{8,18}}")
 _SAMPLED = 64
 _TEXT = pl.col("text")
 
@@ -63,4 +64,6 @@ def _nccl(frame: pl.DataFrame) -> pl.DataFrame:
 def timeless(prefix: pl.Series) -> pl.Series:
     """A sample is enough to decide: a time left in only keeps some lines from folding until later."""
     sample = prefix.gather_every(len(prefix) // _SAMPLED + 1)
+    if sample.str.contains(_PLATFORMS_TIME).any():  # It is far cheaper to take off than a time just anywhere.
+        prefix, sample = (each.str.replace(_PLATFORMS_TIME, "") for each in (prefix, sample))
     return prefix.str.replace_all(_TIME, "") if sample.str.contains(_TIME).any() else prefix

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import accumulate
 
 import polars as pl
@@ -18,27 +19,34 @@ _TYPESET = {"\xa0": " ", "\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": 
 _CLOUDWATCH = {b"#033[": b"\x1b[", b"#015": b"\r", b"#011": b"\t"}
 
 
-def records(pieces: Sequence[bytes]) -> tuple[bytes, pl.DataFrame]:
-    """The cleaned bytes, and for each record its `text`, the offset of its `end`, its `piece`, and `starts_line`."""
-    cleaned = [_cleaned(piece) for piece in pieces]
-    data, frame = _split(cleaned)
-    if frame["text"].str.len_bytes().gt(LONGEST_RECORD + 1).any():
-        data, frame = _split(
-            [b"\n".join(b"\n\r ".join(slices(line)) for line in piece.split(b"\n")) for piece in cleaned]
-        )
-    if b"\r" not in data:
-        return data, frame.with_columns(starts_line=True)
-    text = pl.col("text")
-    return data, frame.with_columns(starts_line=~text.str.starts_with("\r"), text=text.str.strip_prefix("\r "))
+@dataclass(frozen=True)
+class Records:
+    data: bytes  # Cleaned.
+    text: pl.Series
+    ends: pl.Series  # Each record's, as an offset into `data`.
+    firsts: pl.Series  # Each piece's first record.
+    continuations: pl.Series  # The records that go on with a line.
 
 
-def _split(pieces: Sequence[bytes]) -> tuple[bytes, pl.DataFrame]:
+def records(pieces: Sequence[bytes]) -> Records:
+    return _split([_cleaned(piece) for piece in pieces])
+
+
+def _split(pieces: Sequence[bytes], is_sliced: bool = False) -> Records:
     data = b"".join(pieces)
-    frame = pl.read_lines(data, name="text").with_columns(end=(pl.col("text").str.len_bytes() + 1).cum_sum())
-    piece_ends = pl.Series(list(accumulate(map(len, pieces))), dtype=frame["end"].dtype)
-    firsts = frame["end"].search_sorted(piece_ends[:-1], side="right")
-    marks = pl.zeros(frame.height, pl.UInt32, eager=True).scatter(firsts, 1)
-    return data, frame.with_columns(piece=marks.cum_sum())
+    text = pl.read_lines(data, name="text").to_series()
+    lengths = text.str.len_bytes()
+    if not is_sliced and lengths.gt(LONGEST_RECORD + 1).any():
+        return _split(list(map(_sliced, pieces)), is_sliced=True)
+    ends = (lengths + 1).cum_sum()
+    firsts = ends.search_sorted(pl.Series([0, *accumulate(map(len, pieces[:-1]))], dtype=ends.dtype), side="right")
+    if b"\r" not in data:
+        return Records(data, text, ends, firsts, firsts.clear())
+    return Records(data, text.str.strip_prefix("\r "), ends, firsts, text.str.starts_with("\r").arg_true())
+
+
+def _sliced(piece: bytes) -> bytes:
+    return b"\n".join(b"\n\r ".join(slices(line)) for line in piece.split(b"\n"))
 
 
 def _cleaned(data: bytes) -> bytes:

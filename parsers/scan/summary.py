@@ -1,5 +1,6 @@
 """Reduces one block to the rows worth keeping. It runs on several threads, and nearly all in native code."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -7,9 +8,9 @@ import polars as pl
 from parsers import prefixes
 from parsers.scan.anchors import Anchors
 from parsers.scan.blocks import Piece
-from parsers.scan.folding import fold_bulk, fold_events
+from parsers.scan.folding import fold_bulk, fold_events, marked
 from parsers.scan.kinds import BLANK
-from parsers.scan.records import records
+from parsers.scan.records import Records, records
 from parsers.scan.traits import traits
 
 _TEXT = pl.col("text")
@@ -28,44 +29,58 @@ class Summary:
 
 
 def summarise(block: list[Piece], anchors: Anchors) -> Summary:
-    data, frame = records([piece.data for piece in block])
-    files = [piece.file for piece in block]
-    text = _with_inherited_prefixes(frame) if b"\r" in data else frame["text"]
-    firsts = frame["piece"].search_sorted(pl.int_range(len(block), dtype=pl.UInt32, eager=True))
-    continued = firsts.filter(pl.Series([piece.continues for piece in block]))
-    begun = frame["starts_line"].scatter(continued, False).cast(pl.UInt32).cum_sum()
-    before = begun.shift(fill_value=0).gather(firsts)
+    """What costs time for every line is done only where it can differ between them, and the rest for those kept."""
+    read, files = records([piece.data for piece in block]), [piece.file for piece in block]
+    text, count = _with_inherited_prefixes(read), len(read.text)
+    continued = read.firsts.filter(pl.Series([piece.continues for piece in block]))
+    continuations = pl.concat([read.continuations, continued]).unique().sort()
+
+    def lines_before(positions: pl.Series) -> pl.Series:
+        return positions - continuations.search_sorted(positions, side="left")
+
+    before = lines_before(read.firsts)
 
     def located(rows: pl.DataFrame) -> pl.DataFrame:
-        piece = frame["piece"].gather(rows["position"])
+        rows = rows.filter(pl.col("kind") != BLANK)
+        position = rows["position"]
+        piece = read.firsts.search_sorted(position, side="right") - 1
         # Adding to the text copies it, which would otherwise keep its whole block in memory.
-        line, copy = begun.gather(rows["position"]) - before.gather(piece), text.gather(rows["position"]) + " "
-        return rows.with_columns(piece=piece, line=line, text=copy).filter(pl.col("kind") != BLANK)
+        line, copy = lines_before(position + 1) - before.gather(piece), text.gather(position) + " "
+        return rows.with_columns(piece=piece, line=line, text=copy)
 
-    rows = traits(text, data, frame["end"], anchors).with_row_index("position")
+    rows = traits(text, read.data, read.ends, anchors).with_row_index("position")
     # The line after one that may be wrapped is kept too. Before the block's first line there may have been such a one.
     is_anchored = (rows["pattern"] > 0) | rows["cut_short"].shift(fill_value=True)
+    # A series of stops is one boundary, or a launcher's line for each of its workers would each make their own.
+    run_ends = (rows["ends_run"] & ~rows["ends_run"].shift(fill_value=False)).arg_true()
     rows = rows.drop("cut_short", "ends_run").with_columns(
-        file=pl.Series(files, dtype=pl.UInt32).gather(frame["piece"]),
-        # A series of stops is one boundary, or a launcher's line for each of its workers would each make their own.
-        run=(rows["ends_run"] & ~rows["ends_run"].shift(fill_value=False)).cum_sum(),
+        file=_stepping(files, read.firsts, count),
+        run=_stepping(range(len(run_ends) + 1), pl.concat([read.firsts[:1], run_ends]), count),
         weight=pl.lit(1, pl.Int64),
         blurred=False,
-        bytes=text.str.len_bytes().cast(pl.UInt64),
+        bytes=text.str.len_bytes(),
     )
+    anchored = is_anchored.arg_true()
+    bulk = rows[1:] if len(anchored) == 1 else rows.filter(~is_anchored)
+    lines = pl.concat([before, pl.Series([count - len(continuations)], dtype=before.dtype)]).diff().tail(-1)
     return Summary(
-        located(fold_events(rows.filter(is_anchored))),
-        located(fold_bulk(rows.filter(~is_anchored))),
-        files,
-        pl.concat([before, begun.tail(1)]).diff().tail(-1).to_list(),
-        frame.height,
-        rows["run"][-1],
+        located(fold_events(rows[anchored])), located(fold_bulk(bulk)), files, lines.to_list(), count, len(run_ends)
     )
 
 
-def _with_inherited_prefixes(frame: pl.DataFrame) -> pl.Series:
+def _stepping(values: Sequence[int], starts: pl.Series, count: int) -> pl.Expr:
+    """A column that takes each of the rising values from its start on."""
+    if values[0] == values[-1]:
+        return pl.lit(values[0], pl.UInt32)
+    steps = starts.search_sorted(pl.int_range(count, dtype=starts.dtype, eager=True), side="right") - 1
+    return pl.lit(pl.Series(values, dtype=pl.UInt32).gather(steps))
+
+
+def _with_inherited_prefixes(read: Records) -> pl.Series:
     """What follows a carriage return has the prefix of its line."""
-    has_own = pl.col("starts_line") | (pl.col("head") != "")
+    if read.continuations.is_empty():
+        return read.text
+    has_own = ~pl.lit(marked(read.continuations, len(read.text))) | (pl.col("head") != "")
     inherited = pl.when(has_own).then("head").forward_fill().fill_null("")
-    with_heads = frame.with_columns(head=prefixes.head(_TEXT))
+    with_heads = read.text.to_frame().with_columns(head=prefixes.head(_TEXT))
     return with_heads.select(text=pl.when(has_own).then(_TEXT).otherwise(inherited + _TEXT)).to_series()

@@ -11,15 +11,16 @@ from parsers.scan.kinds import SCRIPT, classified, timeless
 _NOT_WORDS = f"{string.digits}abcdef{string.punctuation} \t\r▏▎▍▌▋▊▉█━".encode()
 _AS_ASCII = bytes(byte if byte < 128 else 64 + byte % 64 for byte in range(256))
 _OPENING = 20
+_SAMPLED_EVERY = 17
 _FLAGS = ("numbered", "ends_run", "cut_short")
 
 
 def traits(text: pl.Series, data: bytes, ends: pl.Series, anchors: Anchors) -> pl.DataFrame:
     """A row for each line. In a storm most lines are copies of others, and each is looked at once."""
-    hashes = text.hash()
-    if 2 * (hashes.approx_n_unique() or 0) >= len(text):  # type: ignore[operator]
+    sample = text.gather_every(_SAMPLED_EVERY)
+    if sample.hash().n_unique() > 0.9 * len(sample):
         return _traits(text, data, ends, anchors)
-    copies = hashes.to_frame("hash").with_row_index()
+    copies = text.hash().to_frame("hash").with_row_index()
     distinct = copies.unique("hash")
     text = text.gather(distinct["index"])
     numbers = copies.join(distinct.with_row_index("number"), "hash", maintain_order="left")["number"]
@@ -28,7 +29,13 @@ def traits(text: pl.Series, data: bytes, ends: pl.Series, anchors: Anchors) -> p
 
 def _traits(text: pl.Series, data: bytes, ends: pl.Series, anchors: Anchors) -> pl.DataFrame:
     hits = anchors.hits(data, ends)
-    rows = classified(text, hits.features).with_columns(
+    rows = classified(text, hits.features)
+    if hits.rows.is_empty():  # As in most blocks of a large log.
+        is_own, none = rows["kind"] == SCRIPT, dict.fromkeys(_FLAGS, False)
+        topic = _templates(text, is_own, data).hash()
+        topic = topic if is_own.all() else rows["topic"].clone().scatter(is_own.arg_true(), topic)
+        return rows.with_columns(pattern=pl.lit(0, pl.UInt16), **none, topic=topic, opening=pl.lit(0, pl.UInt64))
+    rows = rows.with_columns(
         pattern=pl.zeros(len(text), pl.UInt16, eager=True).scatter(hits.rows, hits.patterns + 1),
         **{flag: marked(anchors.rows_with(hits, flag), len(text)) for flag in _FLAGS},
     )

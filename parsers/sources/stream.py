@@ -4,7 +4,7 @@ import lzma
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 import zstandard
@@ -49,3 +49,21 @@ class Stream:
         except DAMAGE:
             self.damaged, self._chunks = True, iter(())
             return b""
+
+
+def whole_lines(chunks: Iterable[bytes], longest: int, least: int = 1) -> Iterator[bytes]:
+    """Blocks of about `least` bytes or more. Each ends with a line, but for the last and for a line past `longest`."""
+    held: list[bytes] = []
+    size = unended = 0
+    for chunk in chunks:
+        cut = chunk.rfind(b"\n") + 1
+        size, unended = size + len(chunk), len(chunk) - cut + (0 if cut else unended)
+        if unended > longest:
+            cut, unended = len(chunk), 0
+        if cut and size >= least:
+            yield b"".join([*held, memoryview(chunk)[:cut]])
+            held, size = [chunk[cut:]], unended
+        else:
+            held.append(chunk)
+    if size:
+        yield b"".join(held)

@@ -1,6 +1,7 @@
 """Turns JSON, JSON lines or CSV of records back into logs: one for each source, oldest line first.
 
-`forms` flattens any of them into records, `fields` finds each record's message, time and source, and `ordering` sorts.
+`forms` flattens any of them into records, `fields` finds each record's message, time and source, `batches` makes frames
+of those, and `ordering` sorts.
 """
 
 import re
@@ -8,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import islice
 
+from parsers.sources.exports.batches import of_json_lines, of_records
 from parsers.sources.exports.fields import Schema, schema_of
 from parsers.sources.exports.forms import MALFORMED, Form, form_of, json_document, json_lines
 from parsers.sources.exports.ordering import Sorter
@@ -53,11 +55,14 @@ def _has_figures(records: Iterable[Record]) -> bool:
 def logs_of(
     name: str, chunks: Iterable[bytes], form: Form, schema: Schema, intake: Intake
 ) -> Iterator[tuple[str, Iterator[bytes]]]:
-    with closing(Sorter(intake)) as sorter:
+    def records() -> Iterator[Record | str]:
         try:
-            for record in form(chunks, True):
-                sorter.add(schema.entry(record))
+            yield from form(chunks, True)
         except MALFORMED:
             intake.truncated(name, "it is truncated or damaged; the records before that were used")
-        for source in sorter.sources():
-            yield f"{name}/{source}" if source else name, sorter.text_of(source)
+
+    with closing(Sorter(intake)) as sorter:
+        for entries in of_json_lines(chunks, schema) if form is json_lines else of_records(records(), schema):
+            sorter.add(entries)
+        for source, text in sorter.logs():
+            yield f"{name}/{source}" if source else name, text

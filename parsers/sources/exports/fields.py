@@ -36,6 +36,18 @@ class _Paths(NamedTuple):
     programs: list[str]
 
 
+class Parts(NamedTuple):
+    """The paths that a record's entry is made from."""
+
+    message: str
+    details: list[tuple[str, str]]  # Each with its name in front.
+    tracebacks: list[str]
+    times: list[str]
+    ranks: list[str]
+    places: list[str]
+    programs: list[str]
+
+
 @lru_cache(maxsize=1024)
 def _paths(paths: tuple[str, ...]) -> _Paths:
     def named(wanted: Sequence[str], among: Iterable[str]) -> list[str]:
@@ -56,18 +68,26 @@ class Schema:
         if isinstance(record, str):
             return Entry(record)
         record = _opened(record)
-        paths = _paths(tuple(record))
-        path = self.unnamed_message or _message_in(record) or ""
-        words = [_as_text(record.get(path)).rstrip("\r\n"), *self._details(record, path, paths)]
-        text = "\n".join(
-            filter(None, [" ".join(filter(None, words)), *(_as_text(record[p]) for p in paths.tracebacks)])
-        )
-        rank = next((rank for path in paths.ranks if (rank := str(record[path])).isdigit()), None)
+        parts = self._parts(record)
+        details = (f"{name}={record[path]}" for name, path in parts.details)
+        words = " ".join(filter(None, [_as_text(record.get(parts.message)).rstrip("\r\n"), *details]))
+        text = "\n".join(filter(None, [words, *(_as_text(record[path]) for path in parts.tracebacks)]))
+        rank = next((rank for path in parts.ranks if (rank := str(record[path])).isdigit()), None)
         if rank and "[rank" not in text:
             text = re.sub("(?m)^", f"[rank{rank}]:", text)
-        return Entry(text, _time_in(record), _source(record, paths))
+        return Entry(text, _time_in(record), source_of(record, parts))
 
-    def _details(self, record: Record, message: str, paths: _Paths) -> Iterable[str]:
+    def parts(self, record: Record) -> Parts | None:
+        """They hold for every record with the same fields. None if it has no time, or holds another record."""
+        parts = self._parts(record)
+        is_text = all(isinstance(record.get(path), str) for path in filter(None, [parts.message, *parts.tracebacks]))
+        return parts if is_text and parts.times and _opened(record) is record else None
+
+    def _parts(self, record: Record) -> Parts:
+        paths, message = _paths(tuple(record)), self.unnamed_message or _message_in(record) or ""
+        return Parts(message, list(self._details(record, message, paths)), *paths[1:])
+
+    def _details(self, record: Record, message: str, paths: _Paths) -> Iterable[tuple[str, str]]:
         """What a script logged beside its message: figures, and whatever only some records have."""
         parent, taken = message.rpartition(".")[0], {path for found in paths for path in found}
         for path, value in record.items():
@@ -77,7 +97,7 @@ class Schema:
                 not isinstance(value, str | list) or (path not in self.usual and "." not in name) or not message
             )
             if is_beside and is_telling and path not in taken and not names.METADATA.search(leaf(path)):
-                yield f"{name}={value}"
+                yield name, path
 
 
 def schema_of(sample: Sequence[Record], is_by_line: bool) -> Schema | None:
@@ -130,8 +150,8 @@ def _as_text(value: Any) -> str:
     return value if isinstance(value, str) else ""
 
 
-def _source(record: Record, paths: _Paths) -> str:
+def source_of(record: Record, parts: Parts) -> str:
     """A logger's `filename` is that of its caller's code, which is no source."""
-    programs = (str(record[path]) for path in paths.programs if not re.search(r"\.py\b", str(record[path])))
-    parts = [*(str(record[path]) for path in paths.places[:1]), next(programs, "")]
-    return "/".join(part.strip("/")[-150:] for part in parts if part)
+    programs = (str(record[path]) for path in parts.programs if not re.search(r"\.py\b", str(record[path])))
+    found = [*(str(record[path]) for path in parts.places[:1]), next(programs, "")]
+    return "/".join(part.strip("/")[-150:] for part in found if part)

@@ -4,22 +4,24 @@ import csv
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from io import BytesIO
 from itertools import chain
 
 from parsers.sources.exports.names import MESSAGES, TIMES, leaf
 from parsers.sources.exports.records import Record, records_in
 from parsers.sources.json_events import BadJson, events_of
+from parsers.sources.stream import whole_lines
 
 Form = Callable[[Iterable[bytes], bool], Iterator[Record | str]]  # The flag says that the bytes are the whole file.
 MALFORMED = (BadJson, csv.Error)
 
-_LONGEST_LINE = 16 * 1024**2
+LONGEST_LINE = 16 * 1024**2
 _JSON_LINE = re.compile(rb'(?m)^\{ ?".*\}\r?$')
 _TIMED_LINE = re.compile(rb"(?m)^(\d{13,19})\t(?:[\dTZ:.+-]{20,35}\t)?(.*)")
 _HEADING = re.compile(r"[\w@ .()/\[\]-]{1,80}")
 _LINES_JUDGED = 8 * 1024
 
-csv.field_size_limit(_LONGEST_LINE)
+csv.field_size_limit(LONGEST_LINE)
 
 
 def form_of(head: bytes) -> Form | None:
@@ -67,13 +69,4 @@ def _grafanas_text(chunks: Iterable[bytes], _: bool) -> Iterator[Record]:
 
 
 def _lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    held = bytearray()
-    for chunk in chain(chunks, [b""]):
-        *whole, rest = chunk.split(b"\n")
-        for line in whole:
-            yield bytes(held + line + b"\n")
-            held.clear()
-        held += rest
-        if held and (not chunk or len(held) > _LONGEST_LINE):
-            yield bytes(held)
-            held.clear()
+    return chain.from_iterable(map(BytesIO, whole_lines(chunks, LONGEST_LINE)))
