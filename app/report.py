@@ -3,7 +3,7 @@
 Programs read it and storage keeps it, so a field may be added, with a default, but never renamed or removed.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, Field
@@ -222,6 +222,10 @@ class Moment:
     text: str = ""
     between: tuple[float, float] | None = None
 
+    def unlinked(self) -> "Moment":
+        """For the lane of a rank that printed the same on another line."""
+        return replace(self, file=None, line=None, text="")
+
 
 @dataclass(slots=True)
 class Lane:
@@ -252,6 +256,7 @@ class Lane:
     extents: list[tuple[int, int]] = field(default_factory=list)  # Its first and last line in each of `sources`.
     stack: list[str] = field(default_factory=list)  # Innermost first.
     collectives: list[str] = field(default_factory=list)  # Its last, by a dump.
+    like: int | None = None  # The rank whose moments stand for its own, of which it has only the last line.
 
 
 class Point(NamedTuple):

@@ -32,6 +32,7 @@ class Speaker:
     said_rank: int | None = None
     said_size: int | None = None  # As in "[rank 3/8]".
     is_learnt: bool = False  # Its `said_rank` is from a prefix of the script's own, which `key` does not hold.
+    twins: int = 0  # How many unread tasks printed each of its lines too.
 
     @property
     def is_named(self) -> bool:
@@ -41,6 +42,19 @@ class Speaker:
     def stream(self) -> tuple[str, str]:
         """Equal on all the lines of one message that spans several."""
         return self.file, self.key.rsplit(KEY_SEPARATOR, 2)[0].replace(" ", "")
+
+
+@dataclass(slots=True, eq=False)
+class Twin:
+    """An srun task that printed just what its `model` did, in the same seconds. Its own lines are not read."""
+
+    task: int
+    model: int
+    host: str | None
+    pid: int | None
+    address: str | None
+    keys: list[str]  # Of its speakers.
+    extents: dict[str, tuple[int, int]]  # Its first and last line in each file.
 
 
 @dataclass(frozen=True, slots=True)

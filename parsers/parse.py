@@ -8,10 +8,10 @@ from typing import Any
 from parsers.copies import copies_among
 from parsers.facts import Fact
 from parsers.learning import learn
-from parsers.lines import Line, Speaker
+from parsers.lines import Line, Speaker, Twin
 from parsers.pattern import Pattern
 from parsers.producers import DUMP_READERS, all_patterns, assembled
-from parsers.scan import LogSize, Scan, scan
+from parsers.scan import LogSize, Reading, scan
 from parsers.scan.lines import POSITIONS_PER_RECORD
 from parsers.secrets import mask_data
 from parsers.sources import Document, Dump, Intake, Log
@@ -28,30 +28,45 @@ class Parsed:
     facts: list[Fact] = field(default_factory=list)
     masked_secrets: int = 0
     sources: dict[str, bytes] = field(default_factory=dict)  # Python's, by name, with nothing masked.
+    twins: list[Twin] = field(default_factory=list)
 
 
-def parse(documents: Iterable[Document], intake: Intake, extra_patterns: Sequence[Pattern] = ()) -> Parsed:
-    """Lines and facts come in the order of the input, with dumps last."""
-    from_dumps = Parsed()
-    lineless: set[str] = set()
-    triage = Triage(intake)
-    scanned = scan(triage.logs(_logs(documents, intake, from_dumps, lineless)), [*all_patterns(), *extra_patterns])
-    if not scanned.logs and not from_dumps.dumps:
-        raise intake.nothing_usable()
-    for line in scanned.lines if lineless else ():
-        line.number = None if line.file in lineless else line.number
-    read = [*triage.excerpts(scanned.lines), *_line_facts(scanned), *scanned.gaps]
-    copies = dict(copies_among(scanned.logs, scanned.lines, {fact.line for fact in read}))
-    for name, original in copies.items():
-        intake.skip(name, f"all of it is in {original} too")
-    if copies:
-        scanned.logs = [log for log in scanned.logs if log.name not in copies]
-        scanned.lines = [line for line in scanned.lines if line.file not in copies]
-        read = [fact for fact in read if fact.line.file not in copies]
-    lines = scanned.lines + from_dumps.lines
-    facts = assembled([*read, *from_dumps.facts], lines)
-    masked = scanned.masked_secrets + from_dumps.masked_secrets
-    return Parsed(scanned.logs, from_dumps.dumps, lines, learn(lines, facts), masked, triage.sources)
+class Parser:
+    """Goes through the documents once. Lines and facts come in the order of the input, with dumps last."""
+
+    def __init__(self, documents: Iterable[Document], intake: Intake, extra_patterns: Sequence[Pattern] = ()) -> None:
+        self._intake, self._triage, self._from_dumps = intake, Triage(intake), Parsed()
+        self._lineless: set[str] = set()
+        self._copies: dict[str, str] | None = None
+        logs = self._triage.logs(_logs(documents, intake, self._from_dumps, self._lineless))
+        self._scan = scan(logs, [*all_patterns(), *extra_patterns])
+        if not self._scan.logs and not self._from_dumps.dumps:
+            raise intake.nothing_usable()
+
+    def parsed(self, with_twins: bool = False) -> Parsed:
+        """It may be called again only if it gave twins, which a job with dumps never has."""
+        dumps = self._from_dumps
+        reading = self._scan.read(with_twins and not dumps.dumps)
+        for line in reading.lines if self._lineless else ():
+            line.number = None if line.file in self._lineless else line.number
+        logs, lines = self._scan.logs, reading.lines
+        read = [*self._triage.excerpts(lines), *_line_facts(reading), *reading.gaps]
+        if copies := self._copies_among(lines, read):
+            logs, lines = [log for log in logs if log.name not in copies], [x for x in lines if x.file not in copies]
+            read = [fact for fact in read if fact.line.file not in copies]
+            if reading.twins:
+                return self.parsed()
+        lines = lines + dumps.lines
+        facts = learn(lines, assembled([*read, *dumps.facts], lines))
+        masked = reading.masked_secrets + dumps.masked_secrets
+        return Parsed(logs, dumps.dumps, lines, facts, masked, self._triage.sources, reading.twins)
+
+    def _copies_among(self, lines: Sequence[Line], facts: Sequence[Fact]) -> dict[str, str]:
+        if self._copies is None:
+            self._copies = dict(copies_among(self._scan.logs, lines, {fact.line for fact in facts}))
+            for name, original in self._copies.items():
+                self._intake.skip(name, f"all of it is in {original} too")
+        return self._copies
 
 
 def _logs(documents: Iterable[Document], intake: Intake, parsed: Parsed, lineless: set[str]) -> Iterator[Log]:
@@ -88,9 +103,9 @@ def _read_dump(dump: Dump, parsed: Parsed) -> None:
     parsed.masked_secrets += masked
 
 
-def _line_facts(scanned: Scan) -> Iterator[Fact]:
-    lines = scanned.lines
-    for index, pattern in scanned.candidates:
+def _line_facts(reading: Reading) -> Iterator[Fact]:
+    lines = reading.lines
+    for index, pattern in reading.candidates:
         yield from pattern.read(lines[index], _rest_of(lines, index) if pattern.cut_short else "")
 
 

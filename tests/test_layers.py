@@ -14,9 +14,9 @@ CATALOGUE = ANALYSIS | {"app.catalogue", "app.report", "parsers.pattern", "parse
 MAY_IMPORT = {
     "parsers/facts.py": TERMS,
     "parsers/pattern.py": PATTERNS,
-    "parsers/sources": {"parsers.sources"},
-    "parsers/secrets": {"parsers.secrets", "parsers.escapes"},
-    "parsers/scan": PATTERNS | READING | {"parsers.scan"},
+    "parsers/sources": {"parsers.sources", "parsers.threads"},
+    "parsers/secrets": {"parsers.secrets", "parsers.escapes", "parsers.hyperscan_cache"},
+    "parsers/scan": PATTERNS | READING | {"parsers.scan", "parsers.hyperscan_cache"},
     "parsers/producers": PATTERNS | {"parsers.producers"},
     "parsers/learning": TERMS | {"parsers.learning"},
     "app/job": TERMS | {"app.job"},

@@ -33,7 +33,8 @@ class States:
             w.operation == BACKWARD or (p.rounds and not p.marks("finish")) for p, w in self.waits.items()
         )
         self._highest_total = max((round_of(p.rounds[-1]).total or 0 for p in self.waits if p.rounds), default=0)
-        self.of = {worker: self._state(worker) for worker in run.workers}
+        self._of_twins: dict[object, ProcessState] = {}
+        self.of = {worker: (self._of_twin if worker.model else self._state)(worker) for worker in run.workers}
         self._excuse_victims()
         self.all = [*self.of.values(), *waits.anonymous, *self._anonymous_failures(bool(waits.anonymous))]
 
@@ -45,7 +46,7 @@ class States:
 
     def own_errors(self, process: Process) -> list[Error]:
         """Up to the point where it gave up waiting, or was told to stop."""
-        troubles, is_behind = self._own.get(process, ()), process in self._behind
+        troubles, is_behind = self._own.get(process.model or process, ()), process in self._behind
         gave_up = next((t for t in troubles if isinstance(t, Wait) and t.gave_up and process.kind == "worker"), None)
         errors = (trouble for trouble in troubles if isinstance(trouble, Error) and not trouble.is_external)
         return [error for error in errors if not self.teardown.includes(error, process, gave_up, is_behind)]
@@ -64,6 +65,12 @@ class States:
         return (
             self._departure(worker) or lag or ProcessState(worker, "stopped" if exit and exit.is_wordless else "unseen")
         )
+
+    def _of_twin(self, twin: Process) -> ProcessState:
+        """What others say of it is all that can set it apart."""
+        key = twin.model, twin.exit, twin.signalled, self._behind.get(twin)
+        state = self._of_twins.get(key) or self._of_twins.setdefault(key, self._state(twin))
+        return ProcessState(twin, state.state, state.fact, state.is_shown)
 
     def _departure(self, worker: Process) -> ProcessState | None:
         """Where only rank 0 prints, its "finished" speaks for all, and it may well be busy saving the model."""

@@ -23,13 +23,14 @@ class Waits:
         is_not_hung |= bool(run.facts.tagged("moving"))
         self.stacks = {} if is_not_hung else _current_stacks(run)
         self.of: dict[Process, Wait] = {}
-        for worker in () if is_not_hung and not every else run.workers:
+        for worker in () if is_not_hung and not every else run.read_workers:
             if wait := _reported(worker, [wait for wait in troubles.get(worker, ()) if isinstance(wait, Wait)]):
                 self.of[worker] = self._ended(wait)
         may_be_hung = not (run.ending.stops or run.ending.finish or is_not_hung) or run.ending.quiet or self.of
         for process, wait in (*(_in_counts(run) if may_be_hung else ()), *_in_stacks(self.stacks)):
             known = self.of.setdefault(process, wait)
             self.of[process] = _with_frames(known, wait)
+        self.of |= {twin: wait for process, wait in self.of.items() for twin in process.twins}
         unowned = [wait for wait in every if isinstance(wait, Wait) and run.process_of(wait).kind != "worker"]
         unowned = [wait for wait in unowned if wait.ended != "abort"] or ([] if self.of else unowned)
         self.anonymous = [ProcessState(run.process_of(wait), "waiting", self._ended(wait)) for wait in unowned]

@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
@@ -31,8 +31,13 @@ def cite(sources: Fact | Line | Sequence[Fact | Line], note: str = "") -> Cite:
     """The first of some lines that say the same."""
     first, *others = [sources] if isinstance(sources, Fact | Line) else sources
     if isinstance(first, Line):
-        return Cite(first, note, similar=len(others))
-    return Cite(first.line, note, first.highlight, len({o.line for o in others if isinstance(o, Fact)} - {first.line}))
+        return Cite(first, note, similar=len(others) + _twins([first, *(o for o in others if isinstance(o, Line))]))
+    lines = {first.line, *(other.line for other in others if isinstance(other, Fact))}
+    return Cite(first.line, note, first.highlight, len(lines) - 1 + _twins(lines))
+
+
+def _twins(lines: Iterable[Line]) -> int:
+    return sum(line.speaker.twins for line in lines)
 
 
 def cite_any(sources: Fact | Line | Sequence[Fact | Line] | None, note: str = "") -> list[Cite]:

@@ -30,6 +30,9 @@ class Attribution:
             for speaker, process in speakers.items():
                 if process.rank is not None:
                     found.speakers.setdefault(speaker.file, {})[speaker.key] = process.rank
+            for twin in filter(None, (worker.twin for worker in run.workers)):
+                for file in twin.extents:
+                    found.speakers.setdefault(file, {}).update(dict.fromkeys(twin.keys, twin.task))
             adopted = [
                 (line, owner.rank) for line, owner in run.processes.owners.items() if line.speaker not in speakers
             ]

@@ -15,10 +15,11 @@ from app.diagnosis.explanation import Explanation, explain
 from app.diagnosis.fingerprint import incident_of
 from app.diagnosis.profiling import profile_of
 from app.diagnosis.reporting import main_run, report_of
+from app.diagnosis.twins import twins_are_bystanders
 from app.job import job_of
 from app.report import Report
 from app.settings import AnalysisSettings
-from parsers.parse import parse
+from parsers.parse import Parsed, Parser
 from parsers.sources import Document, Intake, inputs_from_paths, read_documents
 
 
@@ -55,11 +56,19 @@ def diagnose(documents: Iterable[Document], intake: Intake, context: Context | N
     context = context or Context()
     site = load_signatures(context.signatures) if context.signatures else Site()
     with _collector_paused():
-        parsed = parse(documents, intake, site.patterns)
-        job = job_of(parsed.lines, parsed.facts, context.exit_code, context.partial)
-        analyses = list(map(Analysis, job.runs))
-        explanations = [explain(analysis, site.entries) for analysis in analyses]
-        return Diagnosis(report_of(explanations, parsed, intake, job), analyses, main_run(explanations, job))
+        parser = Parser(documents, intake, site.patterns)
+        parsed = parser.parsed(with_twins=True)
+        diagnosis = _diagnosis(parsed, intake, site, context)
+        if not parsed.twins or twins_are_bystanders(diagnosis.main, diagnosis.report.findings, len(parsed.twins)):
+            return diagnosis
+        return _diagnosis(parser.parsed(), intake, site, context)
+
+
+def _diagnosis(parsed: Parsed, intake: Intake, site: Site, context: Context) -> Diagnosis:
+    job = job_of(parsed.lines, parsed.facts, context.exit_code, context.partial, parsed.twins)
+    analyses = list(map(Analysis, job.runs))
+    explanations = [explain(analysis, site.entries) for analysis in analyses]
+    return Diagnosis(report_of(explanations, parsed, intake, job), analyses, main_run(explanations, job))
 
 
 def diagnose_paths(paths: Sequence[str | Path], exit_code: int | None = None) -> Report:

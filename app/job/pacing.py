@@ -53,7 +53,7 @@ def lags(run: "Run") -> list[Lag]:
 def _shared_rounds(run: "Run") -> list[_Round]:
     """In order, each with the ranks that printed it."""
     rounds: dict[tuple[int, int], dict[Process, Line]] = defaultdict(dict)
-    for process in (worker for worker in run.workers if worker.rank is not None and len(worker.rounds) > 1):
+    for process in (worker for worker in run.read_workers if worker.rank is not None and len(worker.rounds) > 1):
         lines, epoch = distinct(process.rounds), 0
         for previous, line in zip([lines[0], *lines], lines, strict=False):
             epoch += round_of(line).count < round_of(previous).count

@@ -32,8 +32,12 @@ def path_facts(file: str) -> PathFacts:
 
 def place_of(speaker: Speaker) -> str:
     if speaker.task is not None:
-        return f"task {speaker.task}"
+        return place_of_task(speaker.task)
     return speaker.node or path_facts(speaker.file).source
+
+
+def place_of_task(task: int) -> str:
+    return f"task {task}"
 
 
 def local_rank_of(speaker: Speaker) -> int | None:

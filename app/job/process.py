@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
 from parsers.facts import SIGKILL, Exit, Fact, Mark, Stop
-from parsers.lines import Line
+from parsers.lines import Line, Twin
 
 F = TypeVar("F", bound=Fact)
 
@@ -28,6 +28,9 @@ class Process:
     lines: list[Line] = field(default_factory=list)
     rounds: list[Line] = field(default_factory=list)  # Of training.
     facts: list[Fact] = field(default_factory=list)
+    twin: Twin | None = None
+    model: "Process | None" = None  # Of a twin, which shares its lines, rounds and facts.
+    twins: list["Process"] = field(default_factory=list)
 
     @property
     def name(self) -> str:

@@ -19,7 +19,7 @@ from app.job.places import host_in_path
 from app.job.process import Process, short_host
 from app.job.world import World, world_of
 from parsers.facts import Fact, Mark, Membership, Position, Trouble, Wait
-from parsers.lines import Line
+from parsers.lines import Line, Twin
 
 _KERNEL_TOLERANCE = 300  # The times that dmesg works out drift.
 _LONGEST_TIMEOUT = 1800
@@ -39,6 +39,7 @@ class Run:
         previous: "Run | None",
         exit_code: int | None,
         is_partial: bool,
+        twins: Sequence[Twin],
     ) -> None:
         self.number = number
         self.previous = previous
@@ -48,11 +49,12 @@ class Run:
         self.world: World = world_of(
             self.facts, {line.speaker for line in lines}, previous.world.size if previous else None
         )
-        self.processes = identify(lines, self.facts, self.world.size)
+        self.processes = identify(lines, self.facts, self.world.size, twins)
         self.workers, self.others = self.processes.workers, self.processes.others
+        self.read_workers = [worker for worker in self.workers if worker.model is None]
         self.by_rank = {worker.rank: worker for worker in self.workers if worker.rank is not None}
         self.lines = list(self.processes.owners)
-        self.skew = remove_skew([*self.workers, *self.others])
+        self.skew = remove_skew([*self.read_workers, *self.others])
         set_bounds(lines)
         is_starting = any(
             (t.threatens == "joining" and (t.chain or isinstance(t, Wait))) or t.tag == "init"
@@ -71,7 +73,7 @@ class Run:
             for error, source in implied:
                 self.processes.subjects[error] = self.process_of(source)
             self.facts = FactIndex([*self.facts.all, *(error for error, _ in implied)])
-        self.groups = Groups(self.workers, self.world.size)
+        self.groups = Groups(self.read_workers, self.world.size)
         self.ending = Ending(self.processes, self.facts, self.work, self.world.size)
         self.coverage = Coverage(self)
         self.checkpoints = Checkpoints(self)

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 from app.job import job_of
 from parsers.learning.hints import MONITOR
-from parsers.parse import parse
+from parsers.parse import Parser
 from parsers.sources import Intake, Log
 
 _RETRY = re.compile(r"(?i)retry|trying again|reconnecting")
@@ -19,8 +19,8 @@ _RETRY = re.compile(r"(?i)retry|trying again|reconnecting")
 
 def roles_in(sample: bytes) -> Iterator[tuple[int, str]]:
     """By line number."""
-    parsed = parse([Log("sample", iter([sample.decode(errors="replace").encode()]))], Intake())
-    for run in job_of(parsed.lines, parsed.facts, None, False).runs:
+    parsed = Parser([Log("sample", iter([sample.decode(errors="replace").encode()]))], Intake()).parsed()
+    for run in job_of(parsed.lines, parsed.facts).runs:
         training = {phase.loop for phase in run.work.trainings}
         for line in run.lines:
             loop = line.round and line.round.loop

@@ -5,6 +5,7 @@ a run of the job may have. A row that stands for lines of another template is `b
 """
 
 from collections.abc import Callable
+from typing import cast
 
 import polars as pl
 
@@ -35,7 +36,7 @@ class RowBuffer:
             self._frames, self._unfolded = [self.rows()], 0
 
     def rows(self) -> pl.DataFrame:
-        rows = self._fold(pl.concat(self._frames, rechunk=True))
+        rows = self._fold(pl.concat(self._frames))
         if rows.height > MOST_ROWS and rows.filter(pl.col("kind") != SCRIPT)["who"].n_unique() > MOST_ROWS // 2:
             # Something that changes from line to line, in front of NCCL's prefix, may have passed for a name.
             text = pl.col("text")
@@ -43,16 +44,16 @@ class RowBuffer:
         return rows
 
 
-def fold_bulk(rows: pl.DataFrame) -> pl.DataFrame:
-    """The lines without an anchor. Of NCCL's chatter, each speaker's first and last are enough."""
-    is_own = rows["kind"] == SCRIPT
-    own, nccl = rows.filter(is_own), rows.filter(~is_own)
-    share = min(1, _USUAL_BYTES * own.height / max(int(own["bytes"].cast(pl.Int64).sum()), 1))  # Fewer are kept of very long lines.
-    if own.height > SCRIPT_ROWS * share:
-        own = _thinned(*_with_few_templates(own, share), int(SCRIPT_ROWS * share), least=3)
-    if nccl.is_empty():
-        return own
-    return own.merge_sorted(_thinned(nccl, _repeats(nccl, _key(*_SPEAKER, "kind", "topic")), 0), "position")
+def fold_script(rows: pl.DataFrame) -> pl.DataFrame:
+    """A script's lines without an anchor. Fewer are kept of very long ones."""
+    share = min(1, _USUAL_BYTES / cast(float, rows["bytes"].mean() or 1))
+    budget = int(SCRIPT_ROWS * share)
+    return _thinned(*_with_few_templates(rows, share), budget, least=3) if rows.height > budget else rows
+
+
+def fold_nccl(rows: pl.DataFrame) -> pl.DataFrame:
+    """Of its chatter and of each kind of collective, a speaker's first and last are enough."""
+    return _thinned(rows, _repeats(rows, _key(*_SPEAKER, "kind", "topic")), 0) if rows.height else rows
 
 
 def fold_events(rows: pl.DataFrame) -> pl.DataFrame:

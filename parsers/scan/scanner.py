@@ -1,5 +1,6 @@
 """Runs the blocks through a few threads, in order, and keeps what they leave folded."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -7,14 +8,15 @@ from functools import partial
 import polars as pl
 
 from parsers.facts import Gap
-from parsers.lines import Line
+from parsers.lines import Line, Twin
 from parsers.pattern import Pattern
 from parsers.scan import blocks
-from parsers.scan.anchors import anchors_of
+from parsers.scan.anchors import Anchors, anchors_of
 from parsers.scan.blocks import Piece
-from parsers.scan.folding import RowBuffer, fold_bulk, fold_events
+from parsers.scan.folding import RowBuffer
 from parsers.scan.lines import kept_lines
-from parsers.scan.summary import Summary, summarise
+from parsers.scan.summary import FOLDS, Summary, summarise
+from parsers.scan.twins import without_twins
 from parsers.sources import Log
 from parsers.threads import mapped
 
@@ -27,23 +29,37 @@ class LogSize:
 
 
 @dataclass
-class Scan:
-    logs: list[LogSize] = field(default_factory=list)
+class Reading:
     lines: list[Line] = field(default_factory=list)
     candidates: list[tuple[int, Pattern]] = field(default_factory=list)  # With an index into `lines`.
     masked_secrets: int = 0
     gaps: list[Gap] = field(default_factory=list)
+    twins: list[Twin] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Scan:
+    logs: list[LogSize]
+    rows: pl.DataFrame
+    anchors: Anchors
+
+    def read(self, with_twins: bool) -> Reading:
+        if self.rows.is_empty():
+            return Reading()
+        names = [log.name for log in self.logs]
+        rows, twins = without_twins(self.rows, names) if with_twins else (self.rows, [])
+        lines, candidates, masked = kept_lines(rows, names, self.anchors)
+        counts: Counter[int | None] = Counter(twin.model for twin in twins)
+        for speaker in {line.speaker for line in lines} if twins else ():
+            speaker.twins = counts[speaker.task]
+        return Reading(lines, candidates, masked, list(_gaps(self.rows, names, lines)), twins)
 
 
 def scan(logs: Iterable[Log], patterns: Sequence[Pattern]) -> Scan:
     anchors, kept = anchors_of(tuple(patterns)), _Kept()
     for summary in mapped(partial(summarise, anchors=anchors), blocks.blocks(kept.pieces(logs), blocks.BLOCK_BYTES)):
         kept.add(summary)
-    if not kept.records:
-        return Scan(kept.logs)
-    rows, names = kept.rows(), [log.name for log in kept.logs]
-    lines, candidates, masked = kept_lines(rows, names, anchors)
-    return Scan(kept.logs, lines, candidates, masked, list(_gaps(rows, names, lines)))
+    return Scan(kept.logs, kept.rows() if kept.records else pl.DataFrame(), anchors)
 
 
 def _gaps(rows: pl.DataFrame, names: Sequence[str], lines: Sequence[Line]) -> Iterator[Gap]:
@@ -60,7 +76,7 @@ class _Kept:
         self.logs: list[LogSize] = []
         self.records = 0
         self._runs = 0
-        self._anchored, self._bulk = RowBuffer(fold_events), RowBuffer(fold_bulk)
+        self._buffers = list(map(RowBuffer, FOLDS))
 
     def pieces(self, logs: Iterable[Log]) -> Iterator[Piece]:
         for log in logs:
@@ -77,16 +93,16 @@ class _Kept:
         for file, lines in zip(summary.files, summary.lines, strict=True):
             lines_before.append(self.logs[file].lines)
             self.logs[file].lines += lines
-        for buffer, rows in ((self._anchored, summary.anchored), (self._bulk, summary.bulk)):
+        for buffer, rows in zip(self._buffers, summary.rows, strict=True):
             buffer.add(
                 rows.with_columns(
                     line=pl.col("line").cast(pl.Int64) + pl.Series(lines_before, dtype=pl.Int64).gather(rows["piece"]),
                     position=pl.col("position").cast(pl.Int64) + self.records,
                     run=pl.col("run") + self._runs,
-                )
+                ).drop("piece")
             )
         self.records += summary.records
         self._runs += summary.runs
 
     def rows(self) -> pl.DataFrame:
-        return self._anchored.rows().merge_sorted(self._bulk.rows(), "position")
+        return pl.concat(buffer.rows() for buffer in self._buffers).sort("position")

@@ -8,20 +8,20 @@ import polars as pl
 from parsers import prefixes
 from parsers.scan.anchors import Anchors
 from parsers.scan.blocks import Piece
-from parsers.scan.folding import fold_bulk, fold_events, marked
-from parsers.scan.kinds import BLANK
+from parsers.scan.folding import fold_events, fold_nccl, fold_script, marked
+from parsers.scan.kinds import BLANK, SCRIPT
 from parsers.scan.records import Records, records
 from parsers.scan.traits import traits
 
+FOLDS = (fold_events, fold_script, fold_nccl)
 _TEXT = pl.col("text")
 
 
 @dataclass(frozen=True)
 class Summary:
-    """In both frames, `line` counts from the start of the row's `piece`, and `position` and `run` from the block's."""
+    """In each frame, `line` counts from the start of the row's `piece`, and `position` and `run` from the block's."""
 
-    anchored: pl.DataFrame
-    bulk: pl.DataFrame
+    rows: list[pl.DataFrame]  # One for each of the `FOLDS`.
     files: list[int]  # Of each piece.
     lines: list[int]  # How many lines each piece begins.
     records: int
@@ -41,7 +41,6 @@ def summarise(block: list[Piece], anchors: Anchors) -> Summary:
     before = lines_before(read.firsts)
 
     def located(rows: pl.DataFrame) -> pl.DataFrame:
-        rows = rows.filter(pl.col("kind") != BLANK)
         position = rows["position"]
         piece = read.firsts.search_sorted(position, side="right") - 1
         # Adding to the text copies it, which would otherwise keep its whole block in memory.
@@ -60,12 +59,16 @@ def summarise(block: list[Piece], anchors: Anchors) -> Summary:
         blurred=False,
         bytes=text.str.len_bytes(),
     )
-    anchored = is_anchored.arg_true()
-    bulk = rows[1:] if len(anchored) == 1 else rows.filter(~is_anchored)
+    is_own, is_said = rows["kind"] == SCRIPT, rows["kind"] != BLANK
+    parts = is_anchored & is_said, ~is_anchored & is_own, ~is_anchored & ~is_own & is_said
+    kept = [located(fold(_where(rows, part))) for fold, part in zip(FOLDS, parts, strict=True)]
     lines = pl.concat([before, pl.Series([count - len(continuations)], dtype=before.dtype)]).diff().tail(-1)
-    return Summary(
-        located(fold_events(rows[anchored])), located(fold_bulk(bulk)), files, lines.to_list(), count, len(run_ends)
-    )
+    return Summary(kept, files, lines.to_list(), count, len(run_ends))
+
+
+def _where(rows: pl.DataFrame, wanted: pl.Series) -> pl.DataFrame:
+    """Most blocks are all of one sort but for their first row, and a slice copies nothing."""
+    return rows[1:] if not wanted[0] and wanted[1:].all() else rows.filter(wanted)
 
 
 def _stepping(values: Sequence[int], starts: pl.Series, count: int) -> pl.Expr:

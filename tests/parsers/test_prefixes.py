@@ -3,7 +3,7 @@
 import pytest
 
 from parsers.lines import Stamp
-from parsers.parse import parse
+from parsers.parse import Parser
 from parsers.sources import Intake, read_documents
 from tests.support.jobs import inputs_of
 
@@ -12,7 +12,7 @@ FIELDS = ["rank", "local_rank", "task", "mpi_rank", "node", "name", "worker_pid"
 
 def lines_of(text):
     intake = Intake()
-    return parse(read_documents(inputs_of({"log": text}), intake), intake).lines
+    return Parser(read_documents(inputs_of({"log": text}), intake), intake).parsed().lines
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from app.diagnosis.explanation import Explanation
 from app.diagnosis.timeline.course import step_of
 from app.diagnosis.timeline.moments import Moments
 from app.diagnosis.timeline.states import LaneEnd, LaneEnds
+from app.diagnosis.timeline.twins import as_its_own, like
 from app.job.index import group_by
 from app.job.loops import distinct, round_of
 from app.job.process import Process
@@ -37,27 +38,48 @@ def lanes_of(explanation: Explanation, moments: Moments) -> list[Lane]:
 
 
 def _worker_lanes(analysis: Analysis, ends: LaneEnds, moments: Moments) -> Iterator[Lane]:
-    run, stories = analysis.run, dict[object, int]()
-    told: Counter[int] = Counter()
-    early, slow = _stopped_early(run), {lag.process for lag in run.lags}
-    for worker, ending, claim in _claimants(run, ends):
-        if (step := early.get(worker)) and ending.role != "culprit":
-            ending.doing = f"{ending.doing}; printed no step after {step}"
-        says = claim and (claim.group_size, claim.rank in run.world.claimed_twice and claim)
-        key = ending.role, ending.state, ending.doing, worker in slow and worker, says, _waited_apart(ending, moments)
-        story = stories.setdefault(key, len(stories))
-        told[story] += 1
-        lane = _lane(worker, ending, story, analysis)
-        lane.moments = moments.of_worker(worker, ending, with_phases=told[story] <= _LANES_IN_FULL)
-        if claim:
-            lane.doing = f"says that the world has {counted(claim.group_size or 0, 'rank')}"
-            if claim.rank in run.world.claimed_twice:
-                lane.name = f"{lane.name}, {claim.line.file.rpartition('/')[2]}:{claim.line.number}"
-                lane.doing = f"claims to be rank {claim.rank} of {claim.group_size}"
-            lane.moments = moments.ruler.in_order([*lane.moments, moments.claim(claim, lane)])
-        for moment in lane.moments if told[story] > _LANES_IN_FULL else ():
-            moment.text = moment.text if moment.kind == "last-line" else ""
-        yield lane
+    """Of twins that ended alike, only the first has its story worked out."""
+    teller, first_twins = _Teller(analysis, ends, moments), dict[object, Lane]()
+    for worker in analysis.run.workers:
+        likeness = worker.model, worker.exit and str(worker.exit), worker.signalled is None
+        if worker.twin is None:
+            yield from teller.lanes(worker)
+        elif first := first_twins.get(likeness):
+            yield like(first, worker, worker.twin)
+        else:
+            yield first_twins.setdefault(likeness, as_its_own(next(teller.lanes(worker)), worker.twin))
+
+
+class _Teller:
+    def __init__(self, analysis: Analysis, ends: LaneEnds, moments: Moments) -> None:
+        self._analysis, self._ends, self._moments, run = analysis, ends, moments, analysis.run
+        self._stories: dict[object, int] = {}
+        self._told: Counter[int] = Counter()
+        self._early, self._slow = _stopped_early(run), {lag.process for lag in run.lags}
+        calls = group_by(run.world.roll_call if run.world.is_disputed else (), attrgetter("rank"))
+        self._claims = {alike[0].rank: alike for alike in calls}
+
+    def lanes(self, whole: Process) -> Iterator[Lane]:
+        world, moments, stories = self._analysis.run.world, self._moments, self._stories
+        claims, is_twice = self._claims.get(whole.rank, []), whole.rank in world.claimed_twice
+        for worker, ending, claim in _claimants(whole, self._ends.of(whole), claims, is_twice):
+            if (step := self._early.get(worker)) and ending.role != "culprit":
+                ending.doing = f"{ending.doing}; printed no step after {step}"
+            says, slow = claim and (claim.group_size, is_twice and claim), worker in self._slow and worker
+            key = ending.role, ending.state, ending.doing, slow, says, _waited_apart(ending, moments)
+            story = stories.setdefault(key, len(stories))
+            self._told[story] += 1
+            lane, is_in_full = _lane(worker, ending, story, self._analysis), self._told[story] <= _LANES_IN_FULL
+            lane.moments = moments.of_worker(worker, ending, with_phases=is_in_full)
+            if claim:
+                lane.doing = f"says that the world has {counted(claim.group_size or 0, 'rank')}"
+                if is_twice:
+                    lane.name = f"{lane.name}, {claim.line.file.rpartition('/')[2]}:{claim.line.number}"
+                    lane.doing = f"claims to be rank {claim.rank} of {claim.group_size}"
+                lane.moments = moments.ruler.in_order([*lane.moments, moments.claim(claim, lane)])
+            for moment in () if is_in_full else lane.moments:
+                moment.text = moment.text if moment.kind == "last-line" else ""
+            yield lane
 
 
 def _lane(worker: Process, ending: LaneEnd, story: int, analysis: Analysis) -> Lane:
@@ -85,29 +107,22 @@ def _lane(worker: Process, ending: LaneEnd, story: int, analysis: Analysis) -> L
     return lane
 
 
-def _claimants(run: Run, ends: LaneEnds) -> Iterator[tuple[Process, LaneEnd, Membership | None]]:
-    """Each worker, with its claim where the world's size is disputed. Two that claim one rank were read as one."""
-    claims = {alike[0].rank: alike for alike in group_by(run.world.roll_call, attrgetter("rank"))}
-    for worker in run.workers:
-        ending, own = ends.of(worker), claims.get(worker.rank, []) if run.world.is_disputed else []
-        if worker.rank not in run.world.claimed_twice:
-            yield worker, ending, next(iter(own), None)
-            continue
-        is_by_file = len({claim.line.file for claim in own}) == len(own)
-        for claim in own[:_LANES_IN_FULL]:
-            lines = [line for line in worker.lines if line.file == claim.line.file] if is_by_file else [claim.line]
-            facts = [fact for fact in worker.facts if fact.line in set(lines)]
-            exit = worker.exit if worker.exit and is_by_file and worker.exit.line.file == claim.line.file else None
-            part = Process(rank=worker.rank, lines=lines or [claim.line], facts=facts, exit=exit)
-            wait, error = (fact if fact in facts else None for fact in (ending.wait, ending.error))
-            state = ending.state if wait or error else "silent"
-            yield (
-                part,
-                replace(
-                    ending, state=state, wait=ending.wait if wait else None, error=error, end=ending.end * bool(exit)
-                ),
-                claim,
-            )
+def _claimants(
+    worker: Process, ending: LaneEnd, claims: Sequence[Membership], is_twice: bool
+) -> Iterator[tuple[Process, LaneEnd, Membership | None]]:
+    """The worker, with its claim where the world's size is disputed. Two that claim one rank were read as one."""
+    if not is_twice:
+        yield worker, ending, next(iter(claims), None)
+        return
+    is_by_file = len({claim.line.file for claim in claims}) == len(claims)
+    for claim in claims[:_LANES_IN_FULL]:
+        lines = [line for line in worker.lines if line.file == claim.line.file] if is_by_file else [claim.line]
+        facts = [fact for fact in worker.facts if fact.line in set(lines)]
+        exit = worker.exit if worker.exit and is_by_file and worker.exit.line.file == claim.line.file else None
+        part = Process(rank=worker.rank, lines=lines or [claim.line], facts=facts, exit=exit)
+        wait, error = (fact if fact in facts else None for fact in (ending.wait, ending.error))
+        state, end = ending.state if wait or error else "silent", ending.end * bool(exit)
+        yield part, replace(ending, state=state, wait=ending.wait if wait else None, error=error, end=end), claim
 
 
 def _stopped_early(run: Run) -> dict[Process, str]:

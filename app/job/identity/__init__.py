@@ -9,12 +9,13 @@ from app.job.identity.elimination import adopt_tracebacks
 from app.job.identity.exits import link_exits
 from app.job.identity.launchers import link_launchers
 from app.job.identity.resolver import Resolver
+from app.job.identity.twins import add_twins, share_with_twins
 from app.job.identity.unprefixed import adopt_continuations, adopt_group_ranks
 from app.job.index import FactIndex
 from app.job.places import place_of
 from app.job.process import Process
 from parsers.facts import Fact, Wait
-from parsers.lines import Line, Speaker
+from parsers.lines import Line, Speaker, Twin
 
 _MOST_HOLES = 8
 
@@ -30,8 +31,9 @@ class Processes:
     place_hosts: dict[str, str]
 
 
-def identify(lines: Sequence[Line], facts: FactIndex, world_size: int | None) -> Processes:
-    resolver = Resolver(lines, facts, world_size)
+def identify(lines: Sequence[Line], facts: FactIndex, world_size: int | None, twins: Sequence[Twin]) -> Processes:
+    resolver = Resolver(lines, facts, world_size, len(twins))
+    unread = add_twins(resolver, twins)
     adopt_group_ranks(resolver)
     link_launchers(resolver)
     link_exits(resolver)
@@ -63,6 +65,7 @@ def identify(lines: Sequence[Line], facts: FactIndex, world_size: int | None) ->
     for fact in facts.all:
         if fact.line in owners:
             subjects.setdefault(fact, owners[fact.line]).facts.append(fact)
+    share_with_twins(resolver, unread)
     workers = [worker for worker in workers if worker.rank is not None or worker.lines or worker.exit]
     workers.sort(key=lambda worker: (worker.rank is None, worker.rank or 0))
     return Processes(

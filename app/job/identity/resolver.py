@@ -16,11 +16,11 @@ _RANKS_PER_LINE = 8
 
 
 class Resolver:
-    def __init__(self, lines: Sequence[Line], facts: FactIndex, world_size: int | None) -> None:
+    def __init__(self, lines: Sequence[Line], facts: FactIndex, world_size: int | None, twins: int) -> None:
         self.world_size = world_size
         self.facts = facts
         # A lane costs far more than the few bytes that can claim a rank.
-        self.most_ranks = _RANKS_OF_ANY_LOG + _RANKS_PER_LINE * len(lines)
+        self.most_ranks = _RANKS_OF_ANY_LOG + _RANKS_PER_LINE * (len(lines) + twins)
         speakers = list(dict.fromkeys(line.speaker for line in lines))
         self.streams = Streams(speakers, facts, world_size)
         self.table = ProcessTable(self.streams.launcher_places)

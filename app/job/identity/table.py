@@ -47,6 +47,9 @@ class ProcessTable:
 
     def with_pid(self, pid: int, place: str, host: str | None = None) -> Process:
         process = self.find_pid(pid, place, host) or self.named(("pid", host or place, pid), place)
+        return self.add_pid(process, pid, place, host)
+
+    def add_pid(self, process: Process, pid: int, place: str, host: str | None) -> Process:
         for scope in (host, place, None):
             if process not in self._pids[scope, pid][-2:]:
                 self._pids[scope, pid].append(process)

@@ -1,7 +1,7 @@
 """Lanes as a tree of rows: ranks with one story share a row, which opens to hosts and then to ranks."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import ceil
 
@@ -19,11 +19,16 @@ class Row:
 
     key: str
     lanes: list[Lane]
+    by_rank: Mapping[int | None, Lane] = field(default_factory=dict, repr=False)
 
-    @property
+    @cached_property
     def sample(self) -> Lane:
         """The lane that is drawn for the whole row. Rank 0 does much that the others do not."""
-        return self.lanes[self.lanes[0].rank == 0 and len(self.lanes) > 1]
+        lane = self.lanes[self.lanes[0].rank == 0 and len(self.lanes) > 1]
+        if lane.like is None:
+            return lane
+        own = {moment.kind: moment for moment in lane.moments}
+        return replace(lane, moments=[own.get(moment.kind, moment) for moment in self.by_rank[lane.like].moments])
 
     @cached_property
     def mixed(self) -> bool:
@@ -69,7 +74,7 @@ class Row:
         groups = _grouped(self.lanes, _story if self.mixed else lambda lane: lane.host)
         if len(groups) == 1:
             groups = [[lane] for lane in self.lanes]
-        return [Row(f"{self.key}.{index}", lanes) for index, lanes in enumerate(_in_blocks(groups))]
+        return [Row(f"{self.key}.{index}", lanes, self.by_rank) for index, lanes in enumerate(_in_blocks(groups))]
 
 
 def fold(attempt: Attempt) -> list[Row]:
@@ -88,7 +93,8 @@ def fold(attempt: Attempt) -> list[Row]:
         news = ("error", *(() if attempt.course else ("finish", "last-progress")))
         others = [lane for lane in others if any(moment.kind in news for moment in lane.moments)]
     groups += _grouped(others, lambda lane: lane.role)
-    return [Row(str(index), group) for index, group in enumerate(groups)]
+    by_rank = {lane.rank: lane for lane in workers}
+    return [Row(str(index), group, by_rank) for index, group in enumerate(groups)]
 
 
 def is_worker(lane: Lane) -> bool:

@@ -1,4 +1,4 @@
-"""Sorts an export's entries by source and time. There may be more than fit in memory, so it is a sample sort on disk."""
+"""Sorts an export's entries by source and time. They may not fit in memory, so it is a sample sort on disk."""
 
 from collections import defaultdict
 from collections.abc import Iterator
