@@ -2,13 +2,14 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test lint docs bench
+.PHONY: run test lint docs bench bytecode
 
 run: $(VENV)/.app
 	$(BIN)/ranklane serve
 
-test: $(VENV)/.dev
-	$(BIN)/python -m pytest -n 2 --dist loadfile
+# Four workers on any machine: the tests that run real jobs mostly wait for them.
+test: bytecode
+	$(BIN)/python -m pytest -n 4 --dist loadfile
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -18,8 +19,12 @@ lint: $(VENV)/.dev
 docs: $(VENV)/.app
 	$(BIN)/python -m app.catalogue.manual > docs/catalogue.md
 
-bench: $(VENV)/.dev
+bench: bytecode
 	$(BIN)/python -m tests.benchmarks $(ARGS)
+
+# As an installed package has it. Under PYTHONDONTWRITEBYTECODE, every process would compile all of the source again.
+bytecode: $(VENV)/.dev
+	$(BIN)/python -m compileall -q app parsers
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

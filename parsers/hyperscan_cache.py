@@ -13,8 +13,8 @@ _NO_CACHE = (OSError, RuntimeError)  # The second is for a user who has no home.
 
 def database_of(expressions: Sequence[bytes], ids: Sequence[int], flags: Sequence[int]) -> hyperscan.Database:
     """It has no scratch space of its own. The expressions end up on disk, so they must hold no secret."""
-    name = sha256(repr((hyperscan.__version__, expressions, ids, flags)).encode()).hexdigest()[:32]
-    # hyperscan refuses a damaged or half-written file, and one for another CPU, as where nodes share a home.
+    name = sha256(repr((expressions, ids, flags)).encode()).hexdigest()[:32]
+    # hyperscan refuses a file that is damaged, half-written, of another version, or for another node's CPU.
     with suppress(*_NO_CACHE, hyperscan.error), (_folder() / name).open("rb") as file:
         if os.fstat(file.fileno()).st_uid == os.geteuid():  # Another user's could switch masking off.
             return hyperscan.loadb(file.read(), hyperscan.HS_MODE_BLOCK)

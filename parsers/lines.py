@@ -46,7 +46,7 @@ class Speaker:
 
 @dataclass(slots=True, eq=False)
 class Twin:
-    """An srun task that printed just what its `model` did, in the same seconds. Its own lines are not read."""
+    """An srun task that printed just what its `model` did, within seconds of it. Its own lines are not read."""
 
     task: int
     model: int
@@ -54,7 +54,7 @@ class Twin:
     pid: int | None
     address: str | None
     keys: list[str]  # Of its speakers.
-    extents: dict[str, tuple[int, int]]  # Its first and last line in each file.
+    extents: dict[str, tuple[int, int]] = field(default_factory=dict)  # Its first and last line in each file.
 
 
 @dataclass(frozen=True, slots=True)

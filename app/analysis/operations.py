@@ -94,8 +94,8 @@ def chain_to(operations: Sequence[Operation], processes: Sequence[Process]) -> l
     ordered = dict.fromkeys(sorted(direct, key=remoteness))
     queue = deque(ordered)
     while queue:
-        for waiter in queue.popleft().waiters:
-            further = [operation for operation in awaiting.pop(waiter.process, []) if operation not in ordered]
+        for waiter in (waiter for waiter in queue.popleft().waiters if waiter.process in awaiting):
+            further = [operation for operation in awaiting.pop(waiter.process) if operation not in ordered]
             ordered.update(dict.fromkeys(further))
             queue += further
     # A group whose members are unknown waits for someone further down the chain.

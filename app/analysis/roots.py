@@ -38,7 +38,7 @@ def find_roots(run: Run, states: States, graph: Graph) -> list[Cause]:
     causes += (Cause(node, "note", reason=reason) for node, reason in graph.dismissed.items())
     errors = [trouble for trouble in states.outlived if isinstance(trouble, Error) or trouble.chain]
     for alike in group_by(errors, lambda t: (t.tag, isinstance(t, Error) and t.type, states.outlived[t])):
-        node = Node("lead", alike[0].tag, alike, list(map(run.process_of, alike)), Proof.LEAD)
+        node = Node("lead", alike[0].tag, alike, run.processes_of(alike), Proof.LEAD)
         causes.append(Cause(node, "note", reason=states.outlived[alike[0]]))
     return causes
 

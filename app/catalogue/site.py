@@ -27,7 +27,7 @@ M = TypeVar("M", bound=BaseModel)
 
 
 class Signature(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", defer_build=True)
 
     id: str = Field(pattern=r"^[a-z][a-z0-9-]{1,60}$")
     pattern: str
@@ -75,14 +75,14 @@ class Signature(BaseModel):
 
     def _remark(self, analysis: Analysis) -> Iterator[Wording]:
         if matches := [mark for mark in analysis.run.facts.marks("remark") if mark.tag == self.id]:
-            about, advice = list(map(analysis.run.process_of, matches)), list(map(fix, self.advice))
+            about, advice = analysis.run.processes_of(matches), list(map(fix, self.advice))
             yield Wording(
                 self.summary, [cite(matches)], advice=advice, about=about, why_not_cause="This site lists it as a note."
             )
 
 
 class SiteSign(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", defer_build=True)
 
     cause: str
     why: str = Field(min_length=1)

@@ -68,7 +68,7 @@ def _diagnosed(paths: list[str]) -> "Diagnosis":
     from app.settings import AnalysisSettings
     from parsers.sources import Intake, inputs_from_paths, read_documents
 
-    settings = AnalysisSettings()
+    settings = AnalysisSettings.from_environment()
     intake = Intake(settings.limits)
     with reading_progress(inputs_from_paths(paths)) as inputs:
         return diagnose(read_documents(inputs, intake), intake, Context(signatures=settings.signatures))

@@ -49,7 +49,7 @@ def upload(
 
 def _fill(body: Body, paths: Sequence[str | Path], details: Details, shown: Display) -> None:
     """Only masked logs are sent. What is left out gets a note: after a crash, some logs are better than none."""
-    inputs, intake = inputs_from_paths(_present(paths, shown)), Intake(AnalysisSettings().limits)
+    inputs, intake = inputs_from_paths(_present(paths, shown)), Intake(AnalysisSettings.from_environment().limits)
     if not inputs:
         raise InputError("there are no files to upload")
     shown.begin("compressing", sum(source.size or 0 for source in inputs) or None)

@@ -72,7 +72,7 @@ def _diagnosis(parsed: Parsed, intake: Intake, site: Site, context: Context) -> 
 
 
 def diagnose_paths(paths: Sequence[str | Path], exit_code: int | None = None) -> Report:
-    settings = AnalysisSettings()
+    settings = AnalysisSettings.from_environment()
     intake = Intake(settings.limits)
     documents = read_documents(inputs_from_paths(paths), intake)
     return diagnose(documents, intake, Context(exit_code, signatures=settings.signatures)).report

@@ -25,7 +25,7 @@ def twins_are_bystanders(explanation: Explanation, findings: Collection[Finding]
 
 def _is_telling(fact: Fact) -> bool:
     """The analysis counts, or compares, those who report such a thing."""
-    is_trouble = isinstance(fact, Error) and fact.handling != "mentioned"
+    is_trouble = isinstance(fact, Error) and fact.handling != "mentioned" and fact.scope != "process"
     return is_trouble or fact.rank is not None or (isinstance(fact, Wait) and bool(fact.threatens or fact.missing))
 
 

@@ -1,6 +1,6 @@
 """One run of a job's workers: its processes, groups and loops, and the facts about them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -98,6 +98,11 @@ class Run:
     def process_of(self, fact: Fact) -> Process:
         """Whom it is about."""
         return self.processes.subjects[fact]
+
+    def processes_of(self, facts: Iterable[Fact]) -> list[Process]:
+        """With their twins, who said the same."""
+        processes = list(map(self.process_of, facts))
+        return [*processes, *(twin for process in dict.fromkeys(processes) for twin in process.twins)]
 
     def worker_of(self, line: Line) -> Process | None:
         """The worker that printed it, where that is known."""

@@ -56,7 +56,7 @@ def _told(failure: str) -> Iterator[None]:
 
 
 def _print_diagnosis(request: Request) -> str:
-    settings = AnalysisSettings()
+    settings = AnalysisSettings.from_environment()
     intake = Intake(settings.limits)
     documents = read_documents([Input.from_file(request.root / name, name) for name in request.files], intake)
     report = diagnose(documents, intake, Context(exit_code=request.exit_code, signatures=settings.signatures)).report

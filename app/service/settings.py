@@ -8,8 +8,9 @@ from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, ByteSize, Field, SecretStr, WithJsonSchema, field_validator, model_validator
 from pydantic_core import PydanticCustomError
+from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from app.settings import AnalysisSettings
+from app.settings import PREFIX, AnalysisSettings
 
 _DURATION = re.compile(r"([0-9]{1,10}(?:\.[0-9]+)?)([smhdw]?)")
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
@@ -36,7 +37,9 @@ Duration = Annotated[
 ]
 
 
-class ServerSettings(AnalysisSettings):
+class ServerSettings(BaseSettings, AnalysisSettings):
+    model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True)
+
     data_dir: Path = Path("ranklane-data")
     database_url: SecretStr | None = None
     storage_url: str | None = None

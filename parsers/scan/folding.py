@@ -22,9 +22,11 @@ _TEMPLATES_PER_SPEAKER = range(4, 1500)  # within these bounds.
 _ROWS_BETWEEN_FOLDS = 60_000
 _SPEAKER = ("run", "file", "who")
 
+Fold = Callable[[pl.DataFrame], pl.DataFrame]
+
 
 class RowBuffer:
-    def __init__(self, fold: Callable[[pl.DataFrame], pl.DataFrame]) -> None:
+    def __init__(self, fold: Fold) -> None:
         self._fold = fold
         self._frames: list[pl.DataFrame] = []
         self._unfolded = 0
@@ -53,7 +55,7 @@ def fold_script(rows: pl.DataFrame) -> pl.DataFrame:
 
 def fold_nccl(rows: pl.DataFrame) -> pl.DataFrame:
     """Of its chatter and of each kind of collective, a speaker's first and last are enough."""
-    return _thinned(rows, _repeats(rows, _key(*_SPEAKER, "kind", "topic")), 0) if rows.height else rows
+    return _thinned(rows, _repeats(rows, _key(*_SPEAKER, "kind", "topic")), 0)
 
 
 def fold_events(rows: pl.DataFrame) -> pl.DataFrame:
@@ -88,13 +90,13 @@ def _with_few_templates(rows: pl.DataFrame, share: float) -> tuple[pl.DataFrame,
     """Leaves each speaker its commonest, first and latest templates, and makes one of the rest. With its repeats."""
     repeats = _repeats(rows, _key(*_SPEAKER, "topic"))
     lasts = repeats.list.last()
-    speakers = rows[list(_SPEAKER)][lasts].select(_key(*_SPEAKER)).to_series()
+    speakers = rows.select(_key(*_SPEAKER)).to_series().rechunk().gather(lasts)
     counts = speakers.unique_counts()
     most = min(max(int(_TEMPLATES * share) // len(counts), _TEMPLATES_PER_SPEAKER.start), _TEMPLATES_PER_SPEAKER.stop)
     if not counts.gt(most + 1).any():
         return rows, repeats
 
-    upto = rows["weight"].gather(repeats.explode()).cum_sum().gather(repeats.list.len().cum_sum() - 1)
+    upto = rows["weight"].rechunk().gather(repeats.explode()).cum_sum().gather(repeats.list.len().cum_sum() - 1)
     templates = pl.DataFrame({"speaker": speakers, "last": lasts, "weight": upto - upto.shift(fill_value=0)})
     number, quarter = pl.col("number"), most // 4
     commonest = number.sort_by("weight", descending=True, maintain_order=True).head(quarter)
@@ -119,7 +121,7 @@ def _thinned(rows: pl.DataFrame, repeats: pl.Series, budget: int, least: int = 2
     if not counts.gt(each).any():
         return rows
     order = repeats.explode()
-    upto = rows["weight"].gather(order).cum_sum()
+    upto = rows["weight"].rechunk().gather(order).cum_sum()
     picks = _picks(counts, upto, each)
     upto = upto.gather(picks)
     kept = pl.DataFrame({"row": order.gather(picks), "weight": upto - upto.shift(fill_value=0)}).sort("row")

@@ -13,9 +13,9 @@ from parsers.pattern import Pattern
 from parsers.scan import blocks
 from parsers.scan.anchors import Anchors, anchors_of
 from parsers.scan.blocks import Piece
-from parsers.scan.folding import RowBuffer
+from parsers.scan.folding import Fold, RowBuffer
 from parsers.scan.lines import kept_lines
-from parsers.scan.summary import FOLDS, Summary, summarise
+from parsers.scan.summary import Summary, summarise
 from parsers.scan.twins import without_twins
 from parsers.sources import Log
 from parsers.threads import mapped
@@ -59,7 +59,7 @@ def scan(logs: Iterable[Log], patterns: Sequence[Pattern]) -> Scan:
     anchors, kept = anchors_of(tuple(patterns)), _Kept()
     for summary in mapped(partial(summarise, anchors=anchors), blocks.blocks(kept.pieces(logs), blocks.BLOCK_BYTES)):
         kept.add(summary)
-    return Scan(kept.logs, kept.rows() if kept.records else pl.DataFrame(), anchors)
+    return Scan(kept.logs, kept.rows(), anchors)
 
 
 def _gaps(rows: pl.DataFrame, names: Sequence[str], lines: Sequence[Line]) -> Iterator[Gap]:
@@ -74,9 +74,9 @@ def _gaps(rows: pl.DataFrame, names: Sequence[str], lines: Sequence[Line]) -> It
 class _Kept:
     def __init__(self) -> None:
         self.logs: list[LogSize] = []
-        self.records = 0
+        self._records = 0
         self._runs = 0
-        self._buffers = list(map(RowBuffer, FOLDS))
+        self._buffers: dict[Fold, RowBuffer] = {}
 
     def pieces(self, logs: Iterable[Log]) -> Iterator[Piece]:
         for log in logs:
@@ -93,16 +93,17 @@ class _Kept:
         for file, lines in zip(summary.files, summary.lines, strict=True):
             lines_before.append(self.logs[file].lines)
             self.logs[file].lines += lines
-        for buffer, rows in zip(self._buffers, summary.rows, strict=True):
-            buffer.add(
+        for fold, rows in summary.rows.items():
+            self._buffers.setdefault(fold, RowBuffer(fold)).add(
                 rows.with_columns(
                     line=pl.col("line").cast(pl.Int64) + pl.Series(lines_before, dtype=pl.Int64).gather(rows["piece"]),
-                    position=pl.col("position").cast(pl.Int64) + self.records,
+                    position=pl.col("position").cast(pl.Int64) + self._records,
                     run=pl.col("run") + self._runs,
                 ).drop("piece")
             )
-        self.records += summary.records
+        self._records += summary.records
         self._runs += summary.runs
 
     def rows(self) -> pl.DataFrame:
-        return pl.concat(buffer.rows() for buffer in self._buffers).sort("position")
+        folded = [buffer.rows() for buffer in self._buffers.values()]
+        return pl.concat(folded).sort("position") if folded else pl.DataFrame()

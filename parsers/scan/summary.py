@@ -8,12 +8,11 @@ import polars as pl
 from parsers import prefixes
 from parsers.scan.anchors import Anchors
 from parsers.scan.blocks import Piece
-from parsers.scan.folding import fold_events, fold_nccl, fold_script, marked
+from parsers.scan.folding import Fold, fold_events, fold_nccl, fold_script, marked
 from parsers.scan.kinds import BLANK, SCRIPT
 from parsers.scan.records import Records, records
 from parsers.scan.traits import traits
 
-FOLDS = (fold_events, fold_script, fold_nccl)
 _TEXT = pl.col("text")
 
 
@@ -21,7 +20,7 @@ _TEXT = pl.col("text")
 class Summary:
     """In each frame, `line` counts from the start of the row's `piece`, and `position` and `run` from the block's."""
 
-    rows: list[pl.DataFrame]  # One for each of the `FOLDS`.
+    rows: dict[Fold, pl.DataFrame]  # By how they go on being folded.
     files: list[int]  # Of each piece.
     lines: list[int]  # How many lines each piece begins.
     records: int
@@ -60,8 +59,12 @@ def summarise(block: list[Piece], anchors: Anchors) -> Summary:
         bytes=text.str.len_bytes(),
     )
     is_own, is_said = rows["kind"] == SCRIPT, rows["kind"] != BLANK
-    parts = is_anchored & is_said, ~is_anchored & is_own, ~is_anchored & ~is_own & is_said
-    kept = [located(fold(_where(rows, part))) for fold, part in zip(FOLDS, parts, strict=True)]
+    parts: dict[Fold, pl.Series] = {
+        fold_events: is_anchored & is_said,
+        fold_script: ~is_anchored & is_own,
+        fold_nccl: ~is_anchored & ~is_own & is_said,
+    }
+    kept = {fold: located(fold(_where(rows, part))) for fold, part in parts.items() if part.any()}
     lines = pl.concat([before, pl.Series([count - len(continuations)], dtype=before.dtype)]).diff().tail(-1)
     return Summary(kept, files, lines.to_list(), count, len(run_ends))
 
@@ -75,7 +78,7 @@ def _stepping(values: Sequence[int], starts: pl.Series, count: int) -> pl.Expr:
     """A column that takes each of the rising values from its start on."""
     if values[0] == values[-1]:
         return pl.lit(values[0], pl.UInt32)
-    steps = starts.search_sorted(pl.int_range(count, dtype=starts.dtype, eager=True), side="right") - 1
+    steps = starts.search_sorted(pl.int_range(count, dtype=pl.UInt32, eager=True), side="right") - 1
     return pl.lit(pl.Series(values, dtype=pl.UInt32).gather(steps))
 
 

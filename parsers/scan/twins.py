@@ -13,28 +13,27 @@ from parsers.scan.kinds import NCCL, SCRIPT
 
 LEAST_TASKS = 2_500  # A smaller job keeps enough of each rank's rounds to show a slow one.
 _LEAST_ROUNDS = 3
+_SECONDS_ALIKE = 5
 _OWN = prefixes.for_polars(
     r"^[\w.-]+:\d+:\d+ |\d\d:\d\d:\d\d[.,]\d+|\d{3} milliseconds"
     r"|(?:comm|buff|stream) 0x[0-9a-f]+|\(0x[0-9a-f]+ in |:[\d.]+<0>"
 )
-_TEXT, _TASK, _KEY = pl.col("text"), pl.col("task"), pl.col("key")
+_TEXT, _TASK, _KEY, _POSITION = pl.col("text"), pl.col("task"), pl.col("key"), pl.col("position")
 
 
 def without_twins(rows: pl.DataFrame, names: Sequence[str]) -> tuple[pl.DataFrame, list[Twin]]:
-    if rows.height < LEAST_TASKS or (speakers := _speakers(rows))["task"].n_unique() < LEAST_TASKS:
+    if rows["who"].n_unique() < LEAST_TASKS or (speakers := _speakers(rows))["task"].n_unique() < LEAST_TASKS:
         return rows, []
-    labelled = rows.join(speakers.select("file", "who", "task"), ["file", "who"], how="left", maintain_order="left")
-    signed = _signed(labelled.drop_nulls("task"))
-    stories = signed.group_by("task").agg(pl.col("sign", "file"), pl.col("position").last(), pl.col("address").max())
-    tasks = _tasks(speakers).join(stories, "task").sort("task")
-    story = pl.col("sign").hash() ^ pl.col("file").hash(1) ^ pl.col("is_tagged").hash(2)
-    tasks = tasks.with_columns(story=story).with_columns(model=_TASK.last().over("story"))
+    labels = rows.select("file", "who").join(speakers, ["file", "who"], how="left", maintain_order="left")["task"]
+    signed = _signed(rows.with_columns(labels).drop_nulls("task"))
+    stories = signed.group_by("task").agg("sign", _POSITION.last(), pl.col("address").max())
+    tasks = _tasks(speakers).join(stories.with_columns(pl.col("sign").hash()), "task").sort("task")
     # The two lowest ranks are drawn for all, the highest bounds the world, and the first to end is quoted.
-    is_read = (
-        (pl.int_range(pl.len()) < 2) | (_TASK.last() == _TASK) | (pl.col("position") == pl.col("position").min())
-    ).over("story")
-    twins = tasks.filter(~is_read)
-    kept = rows.filter(~labelled["task"].is_in(twins["task"].implode()).fill_null(False))
+    is_read = (pl.int_range(pl.len()) < 2) | _TASK.eq(_TASK.last()) | _POSITION.eq(_POSITION.min())
+    at_a_files_end = signed.group_by("file").agg(first=_TASK.first(), last=_TASK.last())
+    tasks = tasks.with_columns(model=_TASK.last().over("sign", "is_tagged"), is_read=is_read.over("sign", "is_tagged"))
+    twins = tasks.filter(~pl.col("is_read"), ~_TASK.is_in([*at_a_files_end["first"], *at_a_files_end["last"]]))
+    kept = rows.filter(~labels.is_in(twins["task"].implode()).fill_null(False))
     return kept, _twins(twins, signed, names)
 
 
@@ -63,37 +62,39 @@ def _tasks(speakers: pl.DataFrame) -> pl.DataFrame:
 
 
 def _signed(rows: pl.DataFrame) -> pl.DataFrame:
-    """A loop's rounds are equal in template, count and second, and so is NCCL's chatter. All else is in its words."""
+    """A loop's rounds are equal in template, count and time, and so is NCCL's chatter. All else is in its words."""
     is_anchored = pl.col("pattern") > 0
     is_round = (pl.col("kind") == SCRIPT) & (pl.col("weight").sum().over("task", "topic") >= _LEAST_ROUNDS)
     rows = rows.with_columns(is_loose=~is_anchored & (is_round | (pl.col("kind") == NCCL)))
     body = _TEXT.str.strip_prefix(prefixes.head(_TEXT))
     # A script's line that gives its rank may be a roll call, from which no answer must be missing.
-    own_rank = pl.when(is_anchored).then(pl.format("ank {}", _TASK)).otherwise(pl.lit("\n"))
+    own_rank = (
+        pl.when(is_anchored | _TEXT.str.contains(".cpp:", literal=True))
+        .then(pl.format("ank {}", _TASK))
+        .otherwise(pl.lit("\n"))
+    )
     exact = rows.filter(~pl.col("is_loose")).select(
         words=body.str.replace_all(_OWN, "").str.split(own_rank).list.join("").hash(),
         address=pl.when(_TEXT.str.ends_with("<0> ")).then(_TEXT).str.extract(r"Bootstrap.*:([0-9.]+)<0>"),
     )
     places = (~rows["is_loose"]).arg_true()
-    second = _TEXT.str.extract("[0-9]{2}:[0-9]{2}:[0-9]{2}", 0)
-    words = pl.lit(rows["topic"].clone().scatter(places, exact["words"]))
-    return rows.select(
-        "task",
-        "file",
-        "line",
-        "position",
-        sign=pl.struct("run", "kind", "weight", words=words, second=second).hash(),
+    clock = _TEXT.str.extract("[0-9]{2}:[0-9]{2}:[0-9]{2}", 0).str.to_time("%T", strict=False).cast(pl.Int64) // 10**9
+    rows = rows.select(
+        *("task", "file", "line", "position", "run", "kind", "weight"),
+        words=rows["topic"].clone().scatter(places, exact["words"]),
         address=pl.repeat(None, rows.height, dtype=pl.String, eager=True).scatter(places, exact["address"]),
+        second=clock,
     )
+    moment = (pl.col("second") - pl.col("second").min().over("words")) // _SECONDS_ALIKE
+    is_after_a_stop = pl.col("run") > 0
+    return rows.with_columns(sign=pl.struct("file", "kind", "weight", "words", moment, is_after_a_stop).hash())
 
 
 def _twins(twins: pl.DataFrame, rows: pl.DataFrame, names: Sequence[str]) -> list[Twin]:
     process = pl.col("process").str.split_exact(":", 1).struct
     pid = process[1].str.tail(18).cast(pl.Int64)
-    found = {
-        task: Twin(task, *fields, {})
-        for task, *fields in twins.select("task", "model", process[0], pid, "address", "key").iter_rows()
-    }
+    columns = twins.select("task", "model", process[0], pid, "address", "key")
+    found = {row[0]: Twin(*row) for row in columns.iter_rows()}
     extents = rows.join(twins.select("task"), "task", how="semi").group_by("task", "file")
     line = pl.col("line")
     for task, file, first, last in extents.agg(first=line.min(), last=line.max()).sort("file").iter_rows():

@@ -56,9 +56,9 @@ def on_the_second_node(error):
     return lines(hosts, raised(2, [], error), raised(3, [], error))
 
 
-def will_not_exit(frames, *printed):
+def will_not_exit(frames, *printed, beside=()):
     log = lines(start(), printed, "2026-03-14 08:56:00 Training finished", limit())
-    return {"job.log": log} | {f"stack.rank{rank}.txt": dump(rank, frames) for rank in RANKS if frames}
+    return {"job.log": log} | {f"stack.rank{rank}.txt": dump(rank, frames, beside) for rank in RANKS if frames}
 
 
 def interrupted(frames, *printed):
@@ -100,6 +100,7 @@ SHOWN = {
     "Any other loop of its own, still advancing": (absent(bar("kmeans")), "kmeans", "Share"),
     "A stack that waits for a child process": (absent(frames=[f"{STD}subprocess.py:wait"]), "subprocess", "timeout="),
     "A stack that waits for a lock, a queue or a thread": (absent(frames=[f"{STD}queue.py:get"]), "queue.py", "never answers"),
+    "Its stack did not move while `ranklane run` looked": (absent("ranklane: no stack moved in 20 s of looking", frames=["/w/train.py:ask"]), "ask", "time limit"),
     "A collective beneath `rank_zero_only`": (apart([*GATHER, "/w/train.py:report", f"{LIB}lightning_utilities/core/rank_zero.py:wrapped_fn"]), "wrapped_fn", "@rank_zero_only"),
     "Lightning reduces a metric that only some ranks logged": (apart([*BARRIER, f"{LIB}lightning/fabric/utilities/distributed.py:_sync_ddp", f"{LIB}lightning/pytorch/trainer/connectors/logger_connector/result.py:update"], BACKWARD), "_sync_ddp", "self.log"),
     "One rank saves, and the save needs all of them": (apart([*GATHER, f"{LIB}torch/distributed/fsdp/_state_dict_utils.py:_hook", f"{LIB}torch/nn/modules/module.py:state_dict"]), "in state_dict", "`state_dict()` on every rank"),
@@ -124,6 +125,7 @@ SHOWN = {
     "`destroy_process_group` blocks, in a job that captured CUDA graphs": (will_not_exit([f"{C10D}:destroy_process_group"], "captured the CUDA graph"), "destroy_process_group", "Release"),
     "A stack in DeepSpeed's exit handler": (will_not_exit([*FILE_LOCK, f"{LIB}deepspeed/ops/transformer/inference/triton/matmul_ext.py:put"]), "matmul_ext", "TRITON_CACHE_DIR"),
     "DeepSpeed warns that its Triton cache is on NFS": (will_not_exit([], "Warning: The cache directory for DeepSpeed Triton autotune, /h/.triton, appears to be on an NFS system."), "NFS", "TRITON_CACHE_DIR"),
+    "The interpreter waits for a thread that the stacks name": (will_not_exit([f"{STD}threading.py:_shutdown"], beside=thread(["/w/up.py:send"], "uploader")), "up.py", "daemon"),
     "The interpreter waits for a thread or a child": (will_not_exit([f"{STD}threading.py:_shutdown"]), "_shutdown", "daemon"),
     "Other work was begun after training": (will_not_exit(["/w/train.py:run_test"]), "run_test", "stack"),
     "The guess is not the local rank": (lines("rank=1 local_rank=0 world_size=2", GUESS, "building the model", "and the loader"), "using GPU 1", "set_device"),

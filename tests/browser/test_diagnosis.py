@@ -170,7 +170,10 @@ def test_commands_and_markdown_are_copied_also_without_the_clipboard_api(hang, s
     page.evaluate("navigator.clipboard.writeText = undefined")
     page.get_by_role("button", name="Copy as Markdown").click()
     expect(page.locator(".actions").get_by_text("Copied")).to_be_visible()
-    assert clipboard(page) == server.http.get(f"{hang}/report.md").text
+    assert (
+        clipboard(page)
+        == server.http.get(hang.replace("/d/", "/api/v1/diagnoses/"), params={"format": "markdown"}).text
+    )
 
 
 def download(page, name, path):

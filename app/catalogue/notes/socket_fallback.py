@@ -16,7 +16,7 @@ def socket_fallback(analysis: Analysis) -> Iterator[Wording]:
     chosen = any(setting.name in ("NCCL_IB_DISABLE", "NCCL_NET") and setting.value != "0" for setting in settings)
     expected = any(setting.name in ("InfiniBand", "NCCL_IB_HCA") for setting in settings)
     if sockets and (fast or (expected and not chosen and len(run.hosts) > 1)):
-        slow = list(map(run.process_of, sockets))
+        slow = run.processes_of(sockets)
         contrast = f"and {fast[0].value} elsewhere" if fast else "although there is InfiniBand"
         yield Wording(
             summary=f"NCCL uses sockets{on_hosts(slow)}, {contrast}",

@@ -84,7 +84,7 @@ def _of_lines_like(example: str, lines: pl.DataFrame, schema: Schema) -> pl.Data
     is_alike = pl.all_horizontal(pl.lit(fields[path].is_null()) == (leaves[path] is None) for path in leaves)
     records = pl.DataFrame({name: fields[path] for name, path in paths.items()})
     times = _times(records[parts.times[0]], str(record[parts.times[0]]))
-    where = records[[*parts.places, *parts.programs]].with_columns(pl.zeros(records.height, eager=True))
+    where = records.select(*parts.places, *parts.programs, pl.zeros(records.height))  # It may name no source.
     sources = _by_value(where, lambda row: [source_of(row, parts)], {"source": pl.String})
     entries = records.select(text=_text(parts)).with_columns(*times, *sources, lines["index"])
     return entries.filter(is_alike, pl.col("time").is_not_null())
