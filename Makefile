@@ -9,7 +9,7 @@ run: $(VENV)/.app
 
 # Four workers on any machine: the tests that run real jobs mostly wait for them.
 test: bytecode
-	$(BIN)/python -m pytest -n 4 --dist loadfile
+	$(BIN)/python -m pytest -n 4 --dist loadfile --no-loadscope-reorder
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -7,6 +7,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.browser.jobs import sample, share
 from tests.support.server import Server
 
+PROGRAMS = ["chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"]  # The lightest first.
 NO_BACKGROUND_NETWORK = [
     "--disable-gpu",
     "--disable-quic",
@@ -22,7 +23,7 @@ expect.set_options(timeout=PATIENCE)
 # Not for the session: Playwright keeps an event loop running, which other tests' asyncio.run would trip on.
 @pytest.fixture(scope="module")
 def browser():
-    program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+    program = next(filter(None, map(shutil.which, PROGRAMS)), None)
     if not program:
         pytest.skip("Chromium is not on PATH")
     with sync_playwright() as playwright:

@@ -43,6 +43,7 @@ class Shell:
         self._strays = []
         self.environment = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
         self.environment |= {"PATH": f"{self._programs}:/usr/bin:/bin", "PYTHONPATH": str(ROOT), "HOME": str(home)}
+        self.environment.setdefault("XDG_CACHE_HOME", str(Path.home() / ".cache"))  # For the compiled patterns.
         # No test may reach this machine's own kernel log, GPUs or scheduler.
         self.fake("dmesg", "echo not here >&2; exit 1")
         self.fake("nvidia-smi", "echo not here >&2; exit 1")

@@ -1,7 +1,6 @@
 """`ranklane run` and `ranklane collect` around real jobs: every hang is seen, and no healthy job is killed."""
 
 import re
-import time
 from pathlib import Path
 
 import pytest
@@ -65,9 +64,13 @@ def test_a_monitor_does_not_hide_a_hang(cluster):
 def test_a_rank_that_stays_busy_is_reported_and_is_still_blamed_when_the_job_is_stopped(cluster):
     wrapper = cluster.start_run(job(cluster, "poll"), "--stall-after 2s --kill")
     read_until(wrapper.stderr, b"the evidence is in")
-    time.sleep(5)
+    stack = cluster.node / "stack.rank1.txt"
+    for _look in range(2):  # When the second begins, a whole one has passed since the report.
+        taken = stack.stat().st_mtime
+        wait_for(lambda taken=taken: stack.stat().st_mtime > taken)
+    assert not any("ending the stalled job" in line for line in cluster.copied_lines())
     wrapper.terminate()
-    assert cluster.finish(wrapper).returncode != 124
+    cluster.finish(wrapper)
     assert blamed(cluster)[:2] == ("rank-absent", [1])
 
 
