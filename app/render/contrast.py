@@ -32,6 +32,13 @@ class Entry(NamedTuple):
     severity: str = "info"
 
 
+class Tail(NamedTuple):
+    """The last lines of a rank in one file."""
+
+    entries: Sequence[Entry]
+    is_cut: bool = False  # It may have printed more before them.
+
+
 class Block(NamedTuple):
     is_shared: bool
     own: Sequence[Entry]
@@ -83,10 +90,14 @@ def paired_files(own: Sequence[str], peer: Sequence[str]) -> Iterator[tuple[str 
     yield from ((None, name) for name in left)
 
 
-def of_lines(title: str, own: Sequence[Entry], peer: Sequence[Entry], lanes: Sequence[Lane]) -> Contrast:
+def of_lines(title: str, own_tail: Tail, peer_tail: Tail, lanes: Sequence[Lane]) -> Contrast:
     """They part at their last difference before either one's trouble: what follows is only how each one ended."""
+    own, peer = own_tail.entries, peer_tail.entries
     own_keys, peer_keys = ([_template(entry.text) for entry in side] for side in (own, peer))
     opcodes = SequenceMatcher(None, own_keys, peer_keys, autojunk=False).get_opcodes()
+    # What precedes the other's first line that was read is no difference.
+    if opcodes[1:] and {"insert": own_tail.is_cut, "delete": peer_tail.is_cut}.get(opcodes[0][0]):
+        del opcodes[0]
     own_end, peer_end = (_before_trouble(side, lane) for side, lane in zip((own, peer), lanes, strict=False))
     differences = [(at, i, j) for at, (tag, i, _, j, _) in enumerate(opcodes) if tag != "equal"]
     in_time = [at for at, i, j in differences if i <= own_end and j <= peer_end]

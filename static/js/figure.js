@@ -100,7 +100,7 @@ function layoutOf(rows, captions, arrows, view) {
 /** `look` has the theme's `colour(name)`, its `font`, the `sizes` of the stage in pixels, and the room `left` for earlier attempts. */
 export function figureOf(rows, axis, range, look) {
   const { sizes } = look;
-  const pixels = sizes.width - sizes.gutter;
+  const pixels = Math.max(sizes.width - sizes.gutter, 1); // A collapsed frame has no width.
   const view = { ...look, axis, range, pixels, perPixel: (range[1] - range[0]) / pixels };
   // With no gutter, a lane's label sits above its bar.
   const middle = sizes.gutter ? 0.5 : 1 - (sizes.bar / 2 + 5) / sizes.row;

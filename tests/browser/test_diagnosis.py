@@ -245,3 +245,11 @@ def test_every_page_fits_a_phone_and_stays_on_its_origin(hang, server, open_page
         drawn(page)
     expect(page.locator("h1")).to_be_attached()
     assert not overflows(page)
+
+
+def test_the_swimlane_survives_a_frame_with_no_width(hang, open_page):
+    page = open_page(hang, viewport={"width": 1, "height": 1})
+    arrow = page.locator(".shapelayer path[d*=C]").first
+    page.wait_for_selector(".barlayer", state="attached")
+    page.set_viewport_size({"width": 1366, "height": 768})
+    expect(arrow).to_be_visible()

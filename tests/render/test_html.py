@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from app.diagnosis import diagnose_paths
-from app.render.contrast import Entry, healthy_peer, of_lines
+from app.render.contrast import Entry, Tail, healthy_peer, of_lines
 from app.render.html import as_offline_html
 from app.render.markdown import as_markdown
 from app.render.overview import host_grid
@@ -94,7 +94,7 @@ def test_two_ranks_are_lined_up_round_by_round_and_part_at_their_last_difference
         return [Entry(f"[rank{rank}]: {what} step {step} in 0.{rank} s") for step in range(last) for what in ("read", "ran")]  # fmt: skip
 
     own, peer = [Entry("I am special"), *rounds(2, 50), Entry("loading shard 9")], rounds(11, 52)
-    found = of_lines("", own, peer, hung_job(4, culprit=2).attempts[0].lanes[:2])
+    found = of_lines("", Tail(own), Tail(peer), hung_job(4, culprit=2).attempts[0].lanes[:2])
     assert [(block.is_shared, len(block.own)) for block in found.earlier] == [(False, 1), (True, 97)]
     assert [(block.own, block.peer) for block in found.later] == [(own[-1:], peer[-4:])]
 
@@ -116,3 +116,12 @@ def test_every_sample_renders_in_every_form(logs):
     assert as_text(report).startswith(report.verdict.summary)
     assert report.verdict.cause in as_markdown(report)
     assert served_body(report).count('<table class="ranks">') == sum(bool(each.lanes) for each in report.attempts)
+
+
+@pytest.mark.parametrize("is_cut", [True, False])
+def test_ranks_do_not_part_where_the_reading_of_one_began(is_cut):
+    lines = [Entry(f"step {step}") for step in range(6)]
+    lanes = hung_job(4, culprit=2).attempts[0].lanes[:2]
+    whole, short = Tail(lines), Tail(lines[2:], is_cut)
+    assert bool(of_lines("", whole, short, lanes).later) is not is_cut
+    assert bool(of_lines("", short, whole, lanes).later) is not is_cut

@@ -7,7 +7,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from app.render import contrast
-from app.render.contrast import Contrast, Entry
+from app.render.contrast import Contrast, Entry, Tail
 from app.report import Attempt, Lane
 from app.storage.logs import StoredLogs
 from app.storage.records import Fields
@@ -61,13 +61,17 @@ def _contrasts(logs: StoredLogs, lane: Lane, peer: Lane, readable: set[str]) -> 
         said = [moment.file for moment in of.moments if moment.kind == "last-line"]
         return sorted((name for name in of.sources if name in readable and said), key=lambda name: name not in said)
 
-    def entries(of: Lane, file: str | None) -> list[Entry]:
-        lines = logs.lines_of(of, file, COMPARED_LINES).lines if file else []
-        return [Entry(line.text, line.file, line.number, line.severity) for line in lines]
+    def tail(of: Lane, file: str | None) -> Tail:
+        if not file:
+            return Tail([])
+        read = logs.lines_of(of, file, COMPARED_LINES)
+        entries = [Entry(line.text, line.file, line.number, line.severity) for line in read.lines]
+        return Tail(entries, is_cut=read.earlier is not None)
 
     for own, theirs in islice(contrast.paired_files(files(lane), files(peer)), COMPARED_FILES):
         title = " and ".join(dict.fromkeys(filter(None, [own, theirs])))
-        if any(sides := (entries(lane, own), entries(peer, theirs))):
+        sides = tail(lane, own), tail(peer, theirs)
+        if any(side.entries for side in sides):
             yield contrast.of_lines(title, *sides, [lane, peer])
 
 
