@@ -3,7 +3,7 @@
 Programs read it and storage keeps it, so a field may be added, with a default, but never renamed or removed.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, Field
@@ -221,10 +221,6 @@ class Moment:
     line: int | None = None
     text: str = ""
     between: tuple[float, float] | None = None
-
-    def unlinked(self) -> "Moment":
-        """For the lane of a rank that printed the same on another line."""
-        return replace(self, file=None, line=None, text="")
 
 
 @dataclass(slots=True)

@@ -37,7 +37,6 @@ class Parser:
     def __init__(self, documents: Iterable[Document], intake: Intake, extra_patterns: Sequence[Pattern] = ()) -> None:
         self._intake, self._triage, self._from_dumps = intake, Triage(intake), Parsed()
         self._lineless: set[str] = set()
-        self._copies: dict[str, str] | None = None
         logs = self._triage.logs(_logs(documents, intake, self._from_dumps, self._lineless))
         self._scan = scan(logs, [*all_patterns(), *extra_patterns])
         if not self._scan.logs and not self._from_dumps.dumps:
@@ -51,22 +50,17 @@ class Parser:
             line.number = None if line.file in self._lineless else line.number
         logs, lines = self._scan.logs, reading.lines
         read = [*self._triage.excerpts(lines), *_line_facts(reading), *reading.gaps]
-        if copies := self._copies_among(lines, read):
-            logs, lines = [log for log in logs if log.name not in copies], [x for x in lines if x.file not in copies]
-            read = [fact for fact in read if fact.line.file not in copies]
+        if copies := dict(copies_among(logs, lines, {fact.line for fact in read})):
             if reading.twins:
                 return self.parsed()
+            for name, original in copies.items():
+                self._intake.skip(name, f"all of it is in {original} too")
+            logs, lines = [log for log in logs if log.name not in copies], [x for x in lines if x.file not in copies]
+            read = [fact for fact in read if fact.line.file not in copies]
         lines = lines + dumps.lines
         facts = learn(lines, assembled([*read, *dumps.facts], lines))
         masked = reading.masked_secrets + dumps.masked_secrets
         return Parsed(logs, dumps.dumps, lines, facts, masked, self._triage.sources, reading.twins)
-
-    def _copies_among(self, lines: Sequence[Line], facts: Sequence[Fact]) -> dict[str, str]:
-        if self._copies is None:
-            self._copies = dict(copies_among(self._scan.logs, lines, {fact.line for fact in facts}))
-            for name, original in self._copies.items():
-                self._intake.skip(name, f"all of it is in {original} too")
-        return self._copies
 
 
 def _logs(documents: Iterable[Document], intake: Intake, parsed: Parsed, lineless: set[str]) -> Iterator[Log]:

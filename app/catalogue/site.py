@@ -74,7 +74,7 @@ class Signature(BaseModel):
         return replace(own_failure(cause, analysis, "", list(map(fix, self.advice))), summary=self.summary)
 
     def _remark(self, analysis: Analysis) -> Iterator[Wording]:
-        if matches := [mark for mark in analysis.run.facts.marks("remark") if mark.tag == self.id]:
+        if matches := analysis.run.facts.remarks(self.id):
             about, advice = analysis.run.processes_of(matches), list(map(fix, self.advice))
             yield Wording(
                 self.summary, [cite(matches)], advice=advice, about=about, why_not_cause="This site lists it as a note."

@@ -33,16 +33,8 @@ def job_of(
     parts = split_runs(lines, facts, launches) or [([], [])]
     runs: list[Run] = []
     is_pasted = sum(any(isinstance(f, Mark) and f.kind == "excerpt" for f in own) for _, own in parts) > 1
+    twins = twins if len(parts) == 1 else ()
     for number, part in enumerate(parts):
         previous = runs[-1] if runs and not is_pasted else None
-        runs.append(
-            Run(
-                *part,
-                number,
-                previous,
-                exit_code if part is parts[-1] else None,
-                is_partial,
-                twins if len(parts) == 1 else (),
-            )
-        )
+        runs.append(Run(*part, number, previous, exit_code if part is parts[-1] else None, is_partial, twins))
     return Job(runs, year_known, launches.unordered or mixed_sources(*parts[-1]), is_pasted)

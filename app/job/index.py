@@ -43,3 +43,6 @@ class FactIndex:
 
     def marks(self, kind: str) -> list[Mark]:
         return [mark for mark in self(Mark) if mark.kind == kind]
+
+    def remarks(self, tag: str) -> list[Mark]:
+        return [mark for mark in self.marks("remark") if mark.tag == tag]

@@ -136,3 +136,9 @@ def test_the_viewer_knows_the_lines_of_an_unread_rank(monkeypatch):
     diagnosis, lines = diagnose([Log("log", iter([log.encode()]))], Intake()), log.splitlines()
     ranks = diagnosis.attribution.ranks("log", pl.Series(lines), pl.int_range(1, len(lines) + 1, eager=True))
     assert unread(diagnosis.report) and ranks.to_list() == [int(line[:3]) for line in lines]
+
+
+def test_a_log_sent_twice_is_skipped_once(both):
+    whole, report = both({"a.log": hang(), "b.log": hang()})
+    assert len(report.file_problems) == 1
+    assert report == whole

@@ -17,7 +17,7 @@ def healthy(cause: Cause, analysis: Analysis) -> Wording:
         detail = "Its counter reached its total, and nothing fails after that."
     else:
         detail = "It says that its work is done, and nothing fails after that."
-    stalls = [mark for mark in run.facts.marks("remark") if mark.tag == "went-on"]
+    stalls = run.facts.remarks("went-on")
     after = [counted(run.number, "earlier attempt")] if run.is_a_restart else []
     after += [f"it recovered from a stall of {duration(mark.seconds or 0)}" for mark in stalls[-1:]]
     return Wording(

@@ -8,11 +8,10 @@ from parsers.frames import keeping_others_waiting
 
 
 def still_running(run: Run) -> Wording | None:
-    remarks = run.facts.marks("remark")
-    if went_on := [mark for mark in remarks if mark.tag == "went-on"]:
+    if went_on := run.facts.remarks("went-on"):
         summary = f"The job recovered from a stall of {duration(went_on[-1].seconds or 0)}, and is running again"
         return Wording(summary, [cite(went_on[-1])], action="none")
-    if not (moving := [mark for mark in remarks if mark.tag == "moving"]):
+    if not (moving := run.facts.remarks("moving")):
         return None
     looks = {int(mark.details["who"]): mark for mark in moving if "who" in mark.details}
     shares = {rank: int(mark.details["waits"]) / int(mark.details["looks"]) for rank, mark in looks.items()}

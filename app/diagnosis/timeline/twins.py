@@ -9,7 +9,10 @@ from parsers.lines import Twin
 
 def as_its_own(lane: Lane, twin: Twin) -> Lane:
     """The lane was made from its model's lines."""
-    moments = [_last_line(each, twin) if each.kind == "last-line" else each.unlinked() for each in lane.moments]
+    moments = [
+        _last_line(moment, twin) if moment.kind == "last-line" else replace(moment, file=None, line=None, text="")
+        for moment in lane.moments
+    ]
     return replace(lane, moments=moments, extents=list(twin.extents.values()), sources=list(twin.extents))
 
 
